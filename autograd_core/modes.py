@@ -1,0 +1,115 @@
+"""Per-thread switches that change how operations are recorded: `no_grad`, `scope`, observers."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import cython
+
+OPEN: list[None] = []
+"""One entry per switch that is on in any thread. While it is empty, ops skip the look-up."""
+
+
+@cython.final
+@cython.no_gc
+@cython.cclass
+class Scope:
+    """One run of a `with scope(name)` block. Two runs of the same name are different scopes."""
+
+    _name: str
+    _parent: Scope | None
+
+    def __init__(self, name: str, parent: Scope | None) -> None:
+        self._name = name
+        self._parent = parent
+
+    @property
+    def name(self) -> str:
+        """The name that the block was given."""
+        return self._name
+
+    @property
+    def parent(self) -> Scope | None:
+        """The enclosing scope, if any."""
+        return self._parent
+
+    def __repr__(self) -> str:
+        return f"Scope({self._name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scope, (self._name, self._parent)
+
+
+class Mode:
+    """The switches of one thread."""
+
+    __slots__ = ("detector", "grad", "plain", "recorder", "scope")
+
+    def __init__(self) -> None:
+        self.scope: Scope | None = None
+        self.grad = True
+        self.recorder: Any = None  # The compiler, while it records.
+        self.detector: Any = None  # `detect_anomaly`, while it is on.
+        self.plain = True  # None of the three above needs to hear of a new node.
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.mode = Mode()
+
+
+LOCAL = _Local()
+
+
+@contextmanager
+def switched(**switches: Any) -> Iterator[None]:
+    """Set some of this thread's switches for the length of a `with` block."""
+    mode = LOCAL.mode
+    before = {name: getattr(mode, name) for name in switches}
+    OPEN.append(None)
+    try:
+        _set(mode, switches)
+        yield
+    finally:
+        _set(mode, before)
+        OPEN.pop()
+
+
+def _set(mode: Mode, switches: dict[str, Any]) -> None:
+    for name, setting in switches.items():
+        setattr(mode, name, setting)
+    mode.plain = mode.grad and mode.recorder is None and mode.detector is None
+
+
+def no_grad() -> AbstractContextManager[None]:
+    """Let no gradient flow through what this thread computes in the block, and keep no graph."""
+    return switched(grad=False)
+
+
+@cython.final
+@cython.no_gc
+@cython.cclass
+class scope:
+    """Name the operations of a `with` block, so that pictures can fold them into one box."""
+
+    _name: str
+
+    def __init__(self, name: object) -> None:
+        self._name = str(name)
+
+    def __enter__(self) -> None:
+        mode = LOCAL.mode
+        inner: Scope = Scope.__new__(Scope)
+        inner._name = self._name
+        inner._parent = mode.scope
+        OPEN.append(None)
+        mode.scope = inner
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        mode = LOCAL.mode
+        inner: Scope = mode.scope
+        mode.scope = inner._parent
+        OPEN.pop()

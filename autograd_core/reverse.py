@@ -1,0 +1,113 @@
+"""The backward pass as a computation of its own: the one behind higher orders and the compiler.
+
+`Value.backward` multiplies and adds floats. This pass does the same with `Value`s or symbols, by
+the op table's rules, so the gradient comes out as a graph.
+"""
+
+import heapq
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+from autograd_core import ops
+from autograd_core.op import Op
+
+# What one consumer sends: its delta, the edge's slope, and whether the edge is live.
+_Message = tuple[Any, Any, Any]
+
+
+def dependents(operands: Sequence[tuple[int, ...]], sources: Iterable[int]) -> list[bool]:
+    """For each step of a listing, whether it is a source or depends on one."""
+    marks = [False] * len(operands)
+    for source in sources:
+        marks[source] = True
+    for step, behind in enumerate(operands):
+        for operand in behind:
+            if marks[operand]:
+                marks[step] = True
+                break
+    return marks
+
+
+class Reverse:
+    """One backward pass over listed steps. `active` marks those that lead to a wanted delta.
+
+    Whether an edge is cut may not be known until the graph is replayed. Liveness is then an
+    expression like any other, and a delta means something only where its step is live. `decide`
+    turns a condition into a bool where it can, and leaves it alone where it cannot.
+    """
+
+    def __init__(
+        self,
+        rules: Sequence[Op | None],
+        operands: Sequence[tuple[int, ...]],
+        items: Sequence[Any],
+        active: Sequence[bool],
+        decide: Callable[[Any], Any],
+    ) -> None:
+        self.rules, self.operands, self.items = rules, operands, items
+        self.active, self.decide = active, decide
+        self._inbox: dict[int, list[_Message]] = {}
+        self._queue: list[int] = []
+
+    def run(self, root: int, targets: Sequence[int]) -> list[Any]:
+        """The derivative of step `root` with respect to each target."""
+        found: dict[int, Any] = dict.fromkeys(targets, 0.0)
+        self.send(root, 1.0, 1.0, True)
+        while self._queue:
+            step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
+            delta, live = _collect(self._inbox.pop(step))
+            if step in found:
+                found[step] = masked(delta, live)
+            if self.operands[step]:
+                self.visit(step, delta, live)
+        return [found[target] for target in targets]
+
+    def send(self, step: int, delta: Any, slope: Any, live: Any) -> None:
+        """Add `delta * slope` to a step's delta wherever `live` holds."""
+        if step in self._inbox:
+            self._inbox[step].append((delta, slope, live))
+        else:
+            self._inbox[step] = [(delta, slope, live)]
+            heapq.heappush(self._queue, -step)
+
+    def visit(self, step: int, delta: Any, live: Any) -> None:
+        """Pass a step's delta on to its operands."""
+        op: Any = self.rules[step]
+        behind = self.operands[step]
+        wanted = [self.active[operand] for operand in behind]
+        if True not in wanted:
+            return
+        operands, result = [self.items[operand] for operand in behind], self.items[step]
+        cuts = op.cuts(operands, result) if op.cut_rules else None
+        for i, slope in enumerate(op.slopes(operands, result, wanted)):
+            if slope is None:
+                continue
+            cut = False if cuts is None else self.decide(cuts[i])
+            if cut is False:
+                self.send(behind[i], delta, slope, live)
+            elif cut is not True:
+                self.send(behind[i], delta, slope, ~cut if live is True else live & ~cut)
+
+
+def masked(delta: Any, live: Any) -> Any:
+    """The delta where it is live, and 0 elsewhere."""
+    return delta if live is True else ops.where(live, delta, 0.0)
+
+
+def _collect(messages: list[_Message]) -> tuple[Any, Any]:
+    """Sum what the consumers sent. Returns the delta, and where it is live."""
+    if len(messages) == 1:
+        delta, slope, live = messages[0]
+        return _times(delta, slope), live
+    lives = list({id(live): live for _, _, live in messages}.values())
+    if len(lives) == 1:
+        return ops.total(*[_times(delta, slope) for delta, slope, _ in messages]), lives[0]
+    total = ops.total(*[masked(_times(delta, slope), live) for delta, slope, live in messages])
+    return total, any(live is True for live in lives) or reduce(ops.logical_or, lives)
+
+
+def _times(delta: Any, slope: Any) -> Any:
+    if type(slope) is float and abs(slope) == 1:
+        return delta if slope > 0 else -delta
+    return slope if type(delta) is float and delta == 1 else slope * delta

@@ -1,0 +1,102 @@
+# cython: annotation_typing=False
+"""`Tape`: the operations behind a value, in the order in which they ran."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, overload
+
+from autograd_core.op import Op
+from autograd_core.value import Value, ancestors
+
+_SHOWN = 100  # Rows that a tape prints before it skips the middle.
+
+
+class Tape(Sequence[Value]):
+    """The values that `root` depends on, operands first and `root` last. Prints as a table."""
+
+    def __init__(self, root: Value) -> None:
+        if not isinstance(root, Value):
+            raise TypeError(f"Tape needs a Value, got {type(root).__name__}: {root!r:.60}")
+        self._values: list[Value] = ancestors([root])
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @overload
+    def __getitem__(self, index: int) -> Value: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Value]: ...
+    def __getitem__(self, index: int | slice) -> Value | list[Value]:
+        return self._values[index]
+
+    def __iter__(self) -> Iterator[Value]:
+        return iter(self._values)
+
+    # `==` compares numbers, so searches go by identity.
+
+    def __contains__(self, value: object) -> bool:
+        return any(value is mine for mine in self._values)
+
+    def count(self, value: object) -> int:
+        """1 if this very value is on the tape, else 0."""
+        return int(value in self)
+
+    def index(self, value: object, start: int = 0, stop: int | None = None) -> int:
+        """The position of this very value."""
+        for i in range(len(self))[start:stop]:
+            if self._values[i] is value:
+                return i
+        raise ValueError(f"{value!r} is not on the tape")
+
+    def __repr__(self) -> str:
+        names = {value: f"v{i}" for i, value in enumerate(self._values)}
+        hidden = len(self) - _SHOWN
+        shown = self[: _SHOWN // 2] + self[-_SHOWN // 2 :] if hidden > 0 else self._values
+        rows = [("", "label", "op", "operands", "data", "grad")]
+        for value in shown:
+            operands = [names[x] if isinstance(x, Value) else f"{x:.6g}" for x in value.operands]
+            if len(operands) > 6:
+                operands[4:-1] = ["..."]
+            numbers = f"{value:.6g}", f"{value.grad:.6g}"
+            rows.append((names[value], value.label, value.op, ", ".join(operands), *numbers))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if hidden > 0:
+            lines.insert(1 + _SHOWN // 2, f"... {hidden:,} more")
+        return "\n".join(lines)
+
+
+class Listing(NamedTuple):
+    """A tape as plain data. Step `i` applies `ops[i]` to the steps numbered in `operands[i]`.
+
+    A step with no op is a leaf. Constants are steps too, whose items are floats.
+    """
+
+    items: list[Any]
+    ops: list[Op | None]
+    operands: list[tuple[int, ...]]
+    position: dict[Value, int]
+
+
+def listing(roots: Iterable[Value], since: int = 0) -> Listing:
+    """List what the roots depend on. Values made before the serial `since` count as leaves."""
+    items: list[Any] = []
+    ops: list[Op | None] = []
+    operands: list[tuple[int, ...]] = []
+    position: dict[Value, int] = {}
+    for value in ancestors(roots, since):
+        steps = []
+        for operand in value.operands if value.serial >= since else ():
+            if type(operand) is float:
+                steps.append(len(items))
+                items.append(operand)
+                ops.append(None)
+                operands.append(())
+            else:
+                steps.append(position[operand])
+        position[value] = len(items)
+        items.append(value)
+        ops.append(value.rule if steps else None)
+        operands.append(tuple(steps))
+    return Listing(items, ops, operands, position)
