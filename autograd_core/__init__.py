@@ -1,5 +1,6 @@
 """Write scalars, see every gradient, train at native speed."""
 
+from autograd_core import pictures
 from autograd_core.anomaly import detect_anomaly
 from autograd_core.calculus import grad, gradients, hessian, jacobian, value_and_grad
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
@@ -42,13 +43,16 @@ from autograd_core.ops import (
     tanh,
     where,
 )
+from autograd_core.pictures import Explanation, Picture, draw, explain
 from autograd_core.primitive import primitive
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Value, get_data, get_grad, set_data, set_grad
 
 __all__ = [
     "COMPILED",
+    "Explanation",
     "Op",
+    "Picture",
     "Scope",
     "Tape",
     "Value",
@@ -63,9 +67,11 @@ __all__ = [
     "cosh",
     "detect_anomaly",
     "dot",
+    "draw",
     "erf",
     "erfc",
     "exp",
+    "explain",
     "expm1",
     "floor",
     "gaussian",
@@ -88,6 +94,7 @@ __all__ = [
     "mean",
     "minimum",
     "no_grad",
+    "pictures",
     "primitive",
     "relu",
     "scope",

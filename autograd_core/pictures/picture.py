@@ -1,0 +1,71 @@
+"""`Picture`: a graph that shows itself in notebooks and saves itself to files."""
+
+import base64
+import html
+import os
+from pathlib import Path
+from typing import Any
+
+from autograd_core.pictures.layout import LayoutError, render
+
+_SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+_PNG_DPI = "192"
+
+
+class Picture:
+    """A drawing. `digraph` is its `graphviz.Digraph`, and changes to that are shown and saved.
+
+    `description` says in a sentence or two what is drawn. `table` is the same content as plain
+    text, which a notebook shows where Graphviz is missing.
+    """
+
+    def __init__(self, digraph: Any, description: str, table: str) -> None:
+        self.digraph = digraph
+        self.description = description
+        self.table = table
+        self._rendered = ("", "")
+
+    def svg(self) -> str:
+        """The picture as an `<svg>` element."""
+        source = self.digraph.source
+        if self._rendered[0] != source:
+            document = render(source, "svg").decode()
+            self._rendered = source, document[document.index("<svg") :]
+        return self._rendered[1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the picture in the format that the suffix names: .svg, .png, .pdf or .dot."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in _SUFFIXES:
+            raise ValueError(f"a picture saves as {', '.join(_SUFFIXES)}; got {os.fspath(path)!r}")
+        if suffix == ".dot":
+            content = self.digraph.source.encode()
+        elif suffix == ".svg":
+            content = self.svg().encode()
+        else:
+            digraph = self.digraph.copy()
+            if suffix == ".png":
+                digraph.graph_attr.setdefault("dpi", _PNG_DPI)
+            content = render(digraph.source, suffix[1:])
+        Path(path).write_bytes(content)
+
+    def __repr__(self) -> str:
+        return f"<Picture: {self.description}>"
+
+    def _repr_html_(self) -> str:
+        try:
+            return image(self, "max-width: 100%")
+        except LayoutError as error:
+            return substitute(self.table, error)
+
+
+def image(picture: Picture, css: str) -> str:
+    """The picture as an `<img>`, which an untrusted notebook shows too, unlike inline SVG."""
+    data = base64.b64encode(picture.svg().encode()).decode()
+    alt = html.escape(picture.description)
+    return f'<img src="data:image/svg+xml;base64,{data}" alt="{alt}" style="{css}">'
+
+
+def substitute(table: str, error: LayoutError) -> str:
+    """What a notebook shows in place of a picture that could not be laid out."""
+    return f"<pre>{html.escape(table)}</pre><p><em>{html.escape(str(error))}</em></p>"

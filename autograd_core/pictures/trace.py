@@ -1,0 +1,117 @@
+"""A snapshot of a tape, with everything that a picture says about each value."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from autograd_core import modes, ops
+from autograd_core.modes import Scope
+from autograd_core.pictures import style
+from autograd_core.tape import Tape
+from autograd_core.value import Value, deltas
+
+# Nothing else tells an input from a weight, as both are leaves: x, x1, x[0], x_t, y, target...
+_INPUT_LABEL = re.compile(r"(x|y|t|inputs?|targets?)(?![a-z])", re.IGNORECASE)
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One value. Plain numbers that `dot` weighs are inputs, and get a node with no `value`."""
+
+    name: str
+    kind: str  # A key of `style.KINDS`.
+    data: float
+    value: Any = None
+    grad: float = 0.0
+    operands: tuple[Node | float, ...] = ()
+    sources: tuple[Node, ...] = ()  # The operands that are nodes.
+    uses: int = 0
+    live: bool = False  # Whether any path from here to the root is uncut.
+
+    @property
+    def scope(self) -> Scope | None:
+        scope: Scope | None = self.value.scope if self.operands else None
+        return scope
+
+    def edges(self) -> list[tuple[int, Node, float | None]]:
+        """For each operand that is a `Value`: its position, its node, and the slope unless cut."""
+        slopes = self.value.slopes if self.operands else ()
+        return [
+            (i, operand, slopes[i])
+            for i, operand in enumerate(self.operands)
+            if isinstance(operand, Node) and operand.value is not None
+        ]
+
+
+def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
+    """The nodes of a tape, operands first. Those without a label are named as the tape prints."""
+    named_inputs = None if inputs is None else _value_set(inputs)
+    with modes.switched(detector=None):  # A picture is how one looks for the NaN.
+        grads = deltas(tape[-1], tape)
+    nodes: list[Node] = []
+    node_of: dict[Value, Node] = {}
+    vectors: dict[tuple[float, ...], list[Node]] = {}
+    for i, value in enumerate(tape):
+        operands = [x if type(x) is float else node_of[x] for x in value.operands]
+        if value.rule is ops.dot:
+            operands = _with_input_nodes(operands, vectors, nodes)
+        sources = tuple([x for x in operands if type(x) is Node])
+        for source in sources:
+            source.uses += 1
+        kind = "operation" if operands else _leaf_kind(value, named_inputs)
+        name = style.printable(value.label) if value.label else f"v{i}"
+        node_of[value] = Node(name, kind, value.data, value, grads[i], tuple(operands), sources)
+        nodes.append(node_of[value])
+    _mark_live(nodes)
+    return nodes
+
+
+def first_nan(nodes: list[Node]) -> tuple[Node, str] | None:
+    """Where NaN first appears, going forward and then backward, and in what."""
+    for node in nodes:
+        if math.isnan(node.data):
+            return node, "first NaN"
+    for node in reversed(nodes):
+        if math.isnan(node.grad):
+            return node, "first NaN grad"
+    return None
+
+
+def _value_set(inputs: Iterable[Any]) -> set[Value]:
+    values = [inputs] if isinstance(inputs, Value) else list(inputs)
+    for value in values:
+        if not isinstance(value, Value):
+            raise TypeError(f"inputs must be a flat sequence of Values, but holds {value!r:.60}")
+    return set(values)
+
+
+def _leaf_kind(value: Value, inputs: set[Value] | None) -> str:
+    if value.op:  # From detach or no_grad.
+        return "constant"
+    is_input = _INPUT_LABEL.match(value.label) if inputs is None else value in inputs
+    return "input" if is_input else "weight"
+
+
+def _with_input_nodes(
+    operands: list[Any], vectors: dict[tuple[float, ...], list[Node]], nodes: list[Node]
+) -> list[Any]:
+    """Swap plain numbers for nodes, which all the neurons that weigh the same numbers share."""
+    numbers = tuple([x for x in operands if type(x) is float])
+    if numbers not in vectors:
+        vectors[numbers] = [Node("input", "input", x) for x in numbers]
+        nodes += vectors[numbers]
+    fresh = iter(vectors[numbers])
+    return [next(fresh) if type(x) is float else x for x in operands]
+
+
+def _mark_live(nodes: list[Node]) -> None:
+    nodes[-1].live = True
+    for node in reversed(nodes):
+        if node.live and node.operands:
+            for operand, slope in zip(node.operands, node.value.slopes, strict=True):
+                if slope is not None and isinstance(operand, Node):
+                    operand.live = True
