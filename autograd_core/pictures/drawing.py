@@ -19,6 +19,14 @@ from autograd_core.value import Value, outdated
 _LONGEST_HEADING = 22  # Characters, past which a box names its op without the operands.
 _PARALLEL = 4  # Edges between two boxes, or constants into one, past which they are drawn as one.
 _WIDEST = 12  # Boxes from left to right, past which a picture reads better from top to bottom.
+_FRAME = {
+    "labeljust": "l",
+    "labelloc": "t",
+    "margin": "7",
+    "style": "filled,rounded",
+    "color": "#d9dee4",
+    "fillcolor": "#f5f7f9",
+}
 
 
 def draw(
@@ -118,10 +126,10 @@ class Drawing:
     def digraph(self, direction: str | None) -> Any:
         """The `graphviz.Digraph`."""
         graph = style.canvas(
-            rankdir=direction or self._direction(), nodesep="0.16", ranksep="0.14", newrank="true"
+            rankdir=direction or self._direction(), nodesep="0.16", ranksep="0.22", newrank="true"
         )
         graph.graph_attr["label"] = self._caption()
-        self._add_boxes(graph, self._frames(), 0)
+        self._add_boxes(graph)
         for box in self.ids:
             self._add_edges(graph, box)
         return graph
@@ -129,50 +137,39 @@ class Drawing:
     def _direction(self) -> str:
         column: dict[Box, int] = {}
         for box in sorted(self.ids, key=lambda box: getattr(box.nodes[-1].value, "serial", 0)):
-            column[box] = 1 + max((column.get(x, 0) for x in self.feeders[box]), default=0)
+            column[box] = 1 + max((column.get(x, 1) for x in self.feeders[box]), default=0)
         return "LR" if max(column.values()) <= _WIDEST else "TB"
 
     # Boxes
 
-    def _frames(self) -> dict[Box, tuple[Any, ...]]:
-        """The frames around each box. Leaves that feed only one box sit beside it."""
-        users = defaultdict(list)
+    def _add_boxes(self, graph: Any) -> None:
+        """Each open scope is a frame. Frames do not nest, as edges would have to go round them."""
+        frames = {box: box.frames for box in self.ids}
+        # A leaf joins the frame of its only user, if that has a column for it.
+        users = Counter(feeder for feeders in self.feeders.values() for feeder in feeders)
         for box, feeders in self.feeders.items():
-            for feeder in feeders:
-                users[feeder].append(box)
-        return {
-            box: users[box][0].frames if not box.parts and len(users[box]) == 1 else box.frames
-            for box in self.ids
-        }
-
-    def _add_boxes(self, graph: Any, frames: dict[Box, tuple[Any, ...]], level: int) -> None:
-        inner: dict[Any, dict[Box, tuple[Any, ...]]] = defaultdict(dict)
+            if any(feeder.parts and feeder.frames == box.frames for feeder in feeders):
+                frames.update({x: box.frames for x in feeders if not x.parts and users[x] == 1})
+        members = defaultdict(list)
         for box, around in frames.items():
-            if len(around) > level:
-                inner[around[level]][box] = around
-            else:
-                self._add_box(graph, box)
-        for frame, boxes in inner.items():
-            name = style.printable(folding.common_name([scope.name for scope in frame]))
-            title = name + (f" ×{len(frame):,}" if len(frame) > 1 else "")
-            with graph.subgraph(name=f"cluster_{self.ids[next(iter(boxes))]}_{level}") as cluster:
-                cluster.attr(
-                    label=style.table([f"<td>{text(title, MUTED, 11)}</td>"]),
-                    labeljust="l",
-                    labelloc="t",
-                    margin="7",
-                    style="filled,rounded",
-                    color="#d9dee4",
-                    fillcolor=("#fafbfc", "#f2f5f8")[level % 2],
-                )
-                self._add_boxes(cluster, boxes, level + 1)
+            members[around].append(box)
+        for box in members.pop((), []):
+            self._add_box(graph, box)
+        # One scope around all the others tells nothing apart.
+        lone = len({scope for around in members for scope in around[0]}) == 1
+        for around, boxes in members.items():
+            title = folding.frame_title(around[lone:] or around)
+            with graph.subgraph(name=f"cluster_{self.ids[boxes[0]]}") as cluster:
+                cluster.attr(label=style.table([f"<td>{text(title, MUTED, 11)}</td>"]), **_FRAME)
+                for box in boxes:
+                    self._add_box(cluster, box)
 
     def _add_box(self, graph: Any, box: Box) -> None:
         look = dict(style.KINDS["operation" if box.parts else box.nodes[0].kind])
         if len(box.nodes) > 1:
             look.update(shape="box3d", style="filled", margin="0.11,0.08")
         heading, *details = self._headings(box)
-        lines = [text(heading, bold=True), *(text(line, MUTED, 10) for line in details)]
+        lines = [text(heading, bold=True), *(text(line, size=11) for line in details)]
         if box in self.stale:
             lines.append(text("older data", style.NEGATIVE, 10))
         if self.focus is not None and self.home[self.focus] is box:
@@ -204,12 +201,13 @@ class Drawing:
         if not box.parts:
             kinds = Counter(node.kind for node in box.nodes)
             return [", ".join(count(n, kind) for kind, n in kinds.items())]
-        size = count(sum(bool(node.operands) for node in box.nodes), "op")
+        operations = sum(bool(node.operands) for node in box.nodes)
         parts = folding.tally(box.parts)
-        lines = [parts[0], size] if len(parts) == 1 else [size, *parts]
+        size = [count(operations, "op")] * (len(parts) > 1 or operations > box.parts.total())
+        lines = [*parts, *size] if len(parts) == 1 else [*size, *parts]
         (first, *others) = self.outputs[box]
         if not others and first.value.label:
-            lines.insert(0, first.name)
+            lines.append(f"out: {first.name}")
         return lines
 
     def _row(self, word: str, numbers: Sequence[float], colour: str, room: int = 0) -> str:
@@ -219,8 +217,9 @@ class Drawing:
         digits = self.digits if len(numbers) == 1 else min(self.digits, 2)
         spans = [" … ".join(dict.fromkeys(style.number(x, digits) for x in ends))] if real else []
         written = ", ".join(spans + ["NaN"] * (len(real) < len(numbers)))
+        label = text(f"{word} ", MUTED if colour == INK else colour, 9)
         return (
-            f'<td align="right">{text(word, MUTED if colour == INK else colour, 9)}</td>'
+            f'<td align="right">{label}</td>'
             f'<td align="left" width="{round(6.6 * room)}">{text(written, colour)}</td>'
         )
 
@@ -230,7 +229,7 @@ class Drawing:
         numbers = [(i, x) for i, x in enumerate(operands) if isinstance(x, float)]
         if len(numbers) > _PARALLEL:
             return [(numbers[0][0], count(len(numbers), "constant"))]
-        return [(i, style.number(x, self.digits)) for i, x in numbers]
+        return [(i, style.constant(x, self.digits)) for i, x in numbers]
 
     # Edges
 
@@ -244,14 +243,25 @@ class Drawing:
         }
         for feeder, edges in self.feeders[box].items():
             if feeder not in single:
-                graph.edge(self.ids[feeder], name, penwidth="3" if edges > 1 else "1")
+                graph.edge(
+                    self.ids[feeder],
+                    name,
+                    penwidth="2.2" if edges > 1 else "1",
+                    weight=self._pull(feeder),
+                )
         slopes = node.value.slopes if single else ()
         for i, operand in enumerate(node.operands):
             if isinstance(operand, Node) and self.home[operand] in single:
                 look = {} if operand.value is None else self._slope(slopes[i], node.live)
-                graph.edge(self.ids[self.home[operand]], name, id=f"{name}-{i}", **look)
+                tail = self.home[operand]
+                graph.edge(self.ids[tail], name, id=f"{name}-{i}", weight=self._pull(tail), **look)
         for i, _ in self._constants(box):
-            graph.edge(f"{name}c{i}", name, id=f"{name}-{i}")
+            graph.edge(f"{name}c{i}", name, id=f"{name}-{i}", minlen="0")
+
+    def _pull(self, tail: Box) -> str:
+        """The weight of an edge in the layout, which keeps chains of operations straight."""
+        uses = max(node.uses for node in self.outputs[tail])
+        return "1" if not tail.parts else "8" if uses == 1 else "2"
 
     def _slope(self, slope: float | None, live: bool) -> dict[str, str]:
         if slope is None:

@@ -27,7 +27,7 @@ _MOST_BOXES, _MOST_EDGES = 300, 500  # Past these, Graphviz may take minutes.
 
 _DEEPEST = 6  # Scopes inside this many others count as part of the one around them.
 _ENDS = ((3, 3), (1, 1))  # The levels to keep before and after the middle of a run.
-_FEW_LEAVES = 12  # So many keep their own boxes in any view.
+_FEW_LEAVES = 6  # So many of a kind keep their own boxes in any view.
 _NEIGHBOURS = 12  # The values shown around a focus.
 
 Paths = dict[Scope | None, tuple[Scope, ...]]
@@ -94,9 +94,14 @@ def focused(nodes: list[Node], focus: Node) -> View:
     return View(_Units(nodes, defaultdict(tuple), 0).boxes(keys), [note])
 
 
-def common_name(names: list[str]) -> str:
-    """What scopes are called together: "neuron 1" and "neuron 2" are each a "neuron"."""
-    return names[0] if len(set(names)) == 1 else _stem(names[0])
+def frame_title(frames: tuple[frozenset[Scope], ...]) -> str:
+    """Such as "sample ×100 / layer 0"."""
+    words, outer = [], 1
+    for frame in frames:
+        name = _common_name([_name(scope) for scope in frame])
+        words.append(name if len(frame) == outer else f"{name} ×{len(frame):,}")
+        outer = len(frame)
+    return " / ".join(words)
 
 
 def tally(parts: Counter[str]) -> list[str]:
@@ -104,7 +109,9 @@ def tally(parts: Counter[str]) -> list[str]:
     alike = defaultdict(list)
     for name in parts:
         alike[_stem(name)].append(name)
-    counts = Counter({common_name(names): sum(parts[x] for x in names) for names in alike.values()})
+    counts = Counter(
+        {_common_name(names): sum(parts[x] for x in names) for names in alike.values()}
+    )
     words = [name if n == 1 else f"{name} ×{n:,}" for name, n in counts.most_common(3)]
     return words + ["…"] * (len(counts) > 3)
 
@@ -112,23 +119,15 @@ def tally(parts: Counter[str]) -> list[str]:
 def _candidates(nodes: list[Node], depth: int | None) -> Iterator[tuple[_Units, Keys, list[str]]]:
     """Views from the most detailed to one that always fits."""
     paths = _paths(nodes)
-    deepest = max(map(len, paths.values()), default=0)
-    # A scope that has no fellow holds nearly everything, so it stays open.
-    lone = takewhile(lambda d: len({p[d] for p in paths.values() if p[d:]}) == 1, range(deepest))
-    depths = range(deepest, len(list(lone)) - 1, -1) if depth is None else [depth]
+    if len(nodes) <= _LEGIBLE_BOXES:
+        units = _Units(nodes, paths, _DEEPEST if depth is None else depth)
+        if units.height <= _LEGIBLE_LEVELS:
+            yield units, units.keys(group_leaves=False), []
     side_by_side = "Parts that are alike and side by side are stacked."
-    for level in depths:
-        if level == deepest != depths[-1] and len(nodes) > _LEGIBLE_BOXES:
-            continue
-        if level < deepest or len(nodes) <= _LEGIBLE_BOXES:
-            units = _Units(nodes, paths, level)
-            if units.height <= _LEGIBLE_LEVELS:
-                yield units, units.keys(group_leaves=False), []
-                yield units, units.keys(), []
-        if level == deepest != depths[-1]:
-            continue
+    for level in _depths(paths) if depth is None else [depth]:
         units = _Units(nodes, paths, level, join_sums=True)
         if units.height <= _LEGIBLE_LEVELS:
+            yield units, units.keys(group_leaves=False), []
             yield units, units.keys(), []
             yield units, units.keys(stack=True), [side_by_side]
     for head, tail in _ENDS:
@@ -137,6 +136,13 @@ def _candidates(nodes: list[Node], depth: int | None) -> Iterator[tuple[_Units, 
             yield units, units.keys(middle=middle), [run]
             yield units, units.keys(middle=middle, stack=True), [run, side_by_side]
     yield units, units.keys(middle=range(units.height - 1)), ["All but the last step is one box."]
+
+
+def _depths(paths: Paths) -> list[int]:
+    """The depths at which to try folding, deepest first. A lone outer scope stays open."""
+    deepest = max(map(len, paths.values()))
+    lone = takewhile(lambda d: len({p[d] for p in paths.values() if p[d:]}) == 1, range(deepest))
+    return list(range(deepest - 1, len(list(lone)) - 1, -1)) or [deepest]
 
 
 class _Units:
@@ -176,12 +182,11 @@ class _Units:
                 keys[node] = "middle"
             else:
                 keys[node] = (self.level[unit], _stem(_name(unit))) if stack else unit
-        # Many leaves go by the box that first uses them.
-        leaves = [node for node in self.nodes if not node.operands]
-        if group_leaves and len(leaves) > _FEW_LEAVES:
+        if group_leaves:  # By the box that first uses them.
+            kinds = Counter(node.kind for node in self.nodes)
             for node in self.operations:
                 for source in node.sources:
-                    if source not in keys:
+                    if source not in keys and kinds[source.kind] > _FEW_LEAVES:
                         keys[source] = (source.kind, keys[node])
         return {node: keys.get(node, node) for node in self.nodes}
 
@@ -225,6 +230,11 @@ def _is_partial_sum(source: Node, total: Node) -> bool:
 
 def _name(unit: Node | Scope) -> str:
     return style.printable(unit.name) if isinstance(unit, Scope) else op_name(unit.value.rule)
+
+
+def _common_name(names: list[str]) -> str:
+    """What scopes are called together: "neuron 1" and "neuron 2" are each a "neuron"."""
+    return names[0] if len(set(names)) == 1 else _stem(names[0])
 
 
 def _stem(name: str) -> str:

@@ -61,11 +61,15 @@ class Formula(Symbol):
 
     def in_names(self, digits: int) -> str:
         """Such as "w × x"."""
-        return _printed(self, lambda atom: atom.name or style.number(atom.number, digits))[0]
+        return _printed(self, lambda atom: atom.name or style.constant(atom.number, digits))[0]
 
     def in_numbers(self, digits: int) -> str:
         """Such as "2 × (−3)"."""
-        return _printed(self, lambda atom: style.number(atom.number, digits))[0]
+
+        def spell(atom: Formula) -> str:
+            return (style.number if atom.name else style.constant)(atom.number, digits)
+
+        return _printed(self, spell)[0]
 
 
 def definition(node: Node) -> Formula:

@@ -34,6 +34,12 @@ def number(x: float, digits: int = 4) -> str:
     return text.replace("-", "−").replace("inf", "∞")
 
 
+def constant(x: float, digits: int = 4) -> str:
+    """A number as it was typed, if that is short: 1.0001 is not to be taken for 1."""
+    short = max(digits, 7)
+    return number(x, short if float(f"{x:.{short}g}") == x else digits)
+
+
 def count(n: int, noun: str) -> str:
     """Such as "1 weight" or "1,200 weights"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
@@ -74,7 +80,7 @@ def canvas(**graph: str) -> Any:
     """An empty `graphviz.Digraph`. It brings its own paper, and so reads on any theme."""
     import graphviz  # type: ignore[import-untyped]
 
-    font = {"fontname": "Helvetica", "fontcolor": INK, "fontsize": "12"}
+    font = {"fontname": "Arial,Helvetica,sans-serif", "fontcolor": INK, "fontsize": "12"}
     return graphviz.Digraph(
         graph_attr={**font, "bgcolor": "white", "pad": "0.2", "rankdir": "LR", **graph},
         node_attr={**font, "shape": "box", "margin": "0.07,0.04", "width": "0", "height": "0"},

@@ -71,14 +71,10 @@ def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
 
 
 def first_nan(nodes: list[Node]) -> tuple[Node, str] | None:
-    """Where NaN first appears, going forward and then backward, and in what."""
-    for node in nodes:
-        if math.isnan(node.data):
-            return node, "first NaN"
-    for node in reversed(nodes):
-        if math.isnan(node.grad):
-            return node, "first NaN grad"
-    return None
+    """Where NaN first appears, going forward and then backward. One that does harm comes first."""
+    values = [(node, "first NaN") for node in nodes if math.isnan(node.data)]
+    grads = [(node, "first NaN grad") for node in reversed(nodes) if math.isnan(node.grad)]
+    return min(values + grads, key=lambda found: not found[0].live, default=None)
 
 
 def _value_set(inputs: Iterable[Any]) -> set[Value]:

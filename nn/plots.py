@@ -1,0 +1,140 @@
+"""Plots of training, drawn with matplotlib: loss curves and decision regions."""
+
+from typing import Any
+
+import numpy as np
+
+from nn import checks
+from nn.data import Array, table
+from nn.history import History
+from nn.module import Module
+
+# Okabe and Ito's palette. Markers tell classes apart too, and after it runs out.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
+_MARKERS = "o^sDvP*"
+
+
+def plot_history(history: History, ax: Any = None, *, log: bool | None = None) -> Any:
+    """Plot the loss of each epoch on `ax` or a new figure, and return the axes.
+
+    By default the scale is logarithmic where the loss is positive and spans a factor of 100.
+    """
+    if not history.loss:
+        raise ValueError("this history has no finished epoch to plot")
+    ax = _axes(ax, (6, 3.6))
+    for label, curve in ("training", history.loss), ("validation", history.val_loss):
+        if curve:
+            marker = "." if len(curve) <= 30 else ""
+            ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=label)
+    if history.best_epoch is not None:
+        ax.axvline(history.best_epoch + 1, color="grey", linestyle=":", label="best epoch")
+    losses = [*history.loss, *history.val_loss]
+    if log is None:
+        log = 0 < 100 * min(losses) <= max(losses)
+    ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25)
+    if len(ax.lines) > 1:
+        ax.legend(frameon=False)
+    return ax
+
+
+def plot_decision_boundary(
+    model: Module,
+    X: Any,
+    y: Any = None,
+    ax: Any = None,
+    *,
+    threshold: float | None = None,
+    resolution: int = 200,
+) -> Any:
+    """Plot the rows of `X` by class `y`, over the class that a two-input model gives each point.
+
+    With several outputs the largest wins. One output is compared with `threshold`. By default that
+    is 0.5 where the outputs lie around 0 to 1 and no label is negative, and otherwise 0.
+    Returns the axes.
+    """
+    points = table(X, "X")
+    if points.shape[1:] != (2,):
+        raise ValueError(f"X must have two columns, but has shape {points.shape}")
+    if checks.count("resolution", resolution, least=2) > 2000:
+        raise ValueError(f"resolution must be at most 2000, got {resolution}")
+    margin = np.where(np.ptp(points, axis=0) > 0, 0.12 * np.ptp(points, axis=0), 1.0)
+    across, up = np.linspace(points.min(0) - margin, points.max(0) + margin, resolution).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    outputs = model.predict(np.vstack([points, grid])).reshape(len(points) + len(grid), -1)
+    labels = None if y is None else _labels(y, len(points))
+
+    if outputs.shape[1] == 1:
+        if threshold is None:
+            threshold = _threshold(outputs[: len(points)], labels)
+        outputs = np.hstack([np.full_like(outputs, threshold), outputs])
+    elif threshold is not None:
+        raise ValueError(f"threshold is for one output, but the model has {outputs.shape[1]}")
+    classes = _classes(labels, outputs.shape[1])
+
+    ax = _axes(ax, (5.2, 4.2))
+    scores = outputs[len(points) :].T.reshape(-1, resolution, resolution)
+    winners = scores.argmax(axis=0)
+    for k in np.unique(winners):
+        # The lead over the next class passes smoothly through 0, so the outline has no stairs.
+        lead = scores[k] - np.delete(scores, k, axis=0).max(axis=0)
+        ax.contourf(across, up, lead, [-1e-300, np.inf], colors=[_colour(k)], alpha=0.16)
+        if (winners != k).any():
+            ax.contour(across, up, lead, [0], colors="#52606d", linewidths=1, linestyles="solid")
+    dots = {"s": 30, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+    if labels is None:
+        ax.scatter(*points.T, color="grey", **dots)
+    for label, k in classes.items():
+        marker = _MARKERS[k % len(_MARKERS)]
+        ax.scatter(*points[labels == label].T, color=_colour(k), marker=marker, **dots)
+    if classes:
+        names = [f"{label:g}" if isinstance(label, float) else str(label) for label in classes]
+        for entry in ax.legend(ax.collections[-len(names) :], names, title="class").get_texts():
+            entry.set_parse_math(False)
+    first, second = getattr(X, "columns", ("x[0]", "x[1]"))
+    ax.set_xlabel(first, parse_math=False)
+    ax.set_ylabel(second, parse_math=False)
+    if threshold is not None:
+        ax.set_title(f"boundary: output = {threshold:g}", loc="right", fontsize="small")
+    return ax
+
+
+def _axes(ax: Any, size: tuple[float, float]) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    ax = plt.subplots(figsize=size, layout="constrained")[1]
+    ax.set_prop_cycle(color=_COLOURS)
+    return ax
+
+
+def _colour(k: int) -> str:
+    return _COLOURS[k % len(_COLOURS)]
+
+
+def _labels(y: Any, rows: int) -> Any:
+    """One label for each row, from labels or from rows with one score for each class."""
+    labels = np.asarray(y)
+    if labels.ndim not in (1, 2) or len(labels) != rows:
+        raise ValueError(f"X has {rows} rows, but y has shape {labels.shape}")
+    if labels.dtype.kind in "biuf":
+        labels = table(y, "y")
+    return labels.argmax(axis=1) if labels.size > rows else labels.ravel()
+
+
+def _threshold(outputs: Array, labels: Any) -> float:
+    bipolar = labels is not None and labels.dtype.kind == "f" and labels.min() < 0
+    return 0.5 if np.all(abs(outputs - 0.5) < 1) and not bipolar else 0.0
+
+
+def _classes(labels: Any, count: int) -> dict[Any, int]:
+    """For each label, the number of the region that stands for it."""
+    found = [] if labels is None else np.unique(labels).tolist()
+    if all(label in range(count) for label in found):
+        return {label: int(label) for label in found}
+    if len(found) != count and not (count == 2 and found == [-1]):
+        raise ValueError(f"the model tells {count} classes apart, but y has {len(found)} labels")
+    return {label: k for k, label in enumerate(found)}
