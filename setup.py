@@ -1,28 +1,39 @@
 """Compile the hot modules with Cython. Without a C compiler the same files run as they are."""
 
+import os
 import sys
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import BaseError, CCompilerError
 
-HOT_MODULES = ["op", "modes", "value", "tape"]
+HOT_MODULES = ["op", "ops", "modes", "edges", "value", "functions", "bulk", "tape"]
 
 # A fused multiply-add would round differently from the uncompiled build.
 FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-ffp-contract=off"]
 
-extensions = cythonize(
-    [
-        Extension(
-            f"autograd_core.{name}",
-            [f"autograd_core/{name.replace('.', '/')}.py"],
-            extra_compile_args=FLAGS,
-        )
-        for name in HOT_MODULES
-    ],
-    build_dir="build",
-    compiler_directives={"language_level": 3},
-)
-for extension in extensions:
-    extension.optional = True  # cythonize drops this flag, so it is set afterwards.
 
-setup(ext_modules=extensions)
+class BuildAllOrNone(build_ext):
+    """The compiled modules share C types, so a mix of compiled and plain ones would not import."""
+
+    def run(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
+        try:
+            super().run()
+        except (BaseError, CCompilerError) as error:
+            self.warn(f"installing as plain Python, as the C build failed: {error}")
+            for path in map(self.get_ext_fullpath, [e.name for e in self.extensions]):
+                if os.path.exists(path):
+                    os.remove(path)
+            self.extensions = []
+
+
+extensions = [
+    Extension(f"autograd_core.{name}", [f"autograd_core/{name}.py"], extra_compile_args=FLAGS)
+    for name in HOT_MODULES
+]
+setup(
+    ext_modules=cythonize(extensions, build_dir="build", language_level=3),
+    cmdclass={"build_ext": BuildAllOrNone},
+)

@@ -2,6 +2,7 @@
 
 from autograd_core import pictures
 from autograd_core.anomaly import detect_anomaly
+from autograd_core.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.calculus import grad, gradients, hessian, jacobian, value_and_grad
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
 from autograd_core.gradcheck import gradcheck
@@ -46,7 +47,7 @@ from autograd_core.ops import (
 from autograd_core.pictures import Explanation, Picture, draw, explain
 from autograd_core.primitive import primitive
 from autograd_core.tape import Tape
-from autograd_core.value import COMPILED, Value, get_data, get_grad, set_data, set_grad
+from autograd_core.value import COMPILED, Value
 
 __all__ = [
     "COMPILED",

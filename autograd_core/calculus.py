@@ -1,6 +1,7 @@
 """Derivatives of functions: `gradients`, `grad`, `value_and_grad`, `jacobian`, `hessian`."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from autograd_core import modes
 from autograd_core.functions import scalars
 from autograd_core.op import as_float
 from autograd_core.reverse import Reverse, dependents
-from autograd_core.tape import listing
-from autograd_core.value import Value, ancestors, deltas, now, outdated, peek
+from autograd_core.tape import listing, outdated, reaches_back
+from autograd_core.value import Value, deltas, now, peek
 
 Function = Callable[..., Any]
 
@@ -55,7 +56,7 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
 
 def is_scalar(x: object) -> bool:
     """Whether `x` is one number or `Value`, and not a sequence."""
-    return isinstance(x, Value) or as_float(x) is not None
+    return isinstance(x, (Value, float)) or (type(x) is not list and as_float(x) is not None)
 
 
 def as_argument(items: list[Any], scalar: bool) -> Any:
@@ -65,6 +66,8 @@ def as_argument(items: list[Any], scalar: bool) -> Any:
 
 def as_outputs(result: Any) -> tuple[list[Value], bool]:
     """What a user's function returned as a list of `Value`s, and whether it was a single one."""
+    if isinstance(result, Value):
+        return [result], True
     if isinstance(result, np.ndarray) and result.ndim == 0:
         result = result[()]
     scalar = is_scalar(result)
@@ -79,14 +82,14 @@ class _Call:
         self.scalar_x = is_scalar(x)
         point = scalars([x] if self.scalar_x else x, "x")
         start, mode = now(), modes.LOCAL.mode
-        with modes.switched(grad=True):
+        with nullcontext() if mode.grad else modes.switched(grad=True):
             self.xs = [+item if isinstance(item, Value) else Value(item) for item in point]
             result = f(as_argument(self.xs, self.scalar_x), *args, **kwargs)
         self.ys, self.scalar_y = as_outputs(result)
         self.flowing: bool = mode.grad
         # A recording must be able to replay the result, even one that no_grad cuts off.
-        self.symbolic = (mode.grad or mode.recorder is not None) and any(
-            node.serial < start for node in ancestors([*self.xs, *self.ys], start)[:1]
+        self.symbolic = (mode.grad or mode.recorder is not None) and reaches_back(
+            self.xs + self.ys, start
         )
 
     def only_output(self, name: str) -> Value:

@@ -1,31 +1,43 @@
+# cython: boundscheck=False, wraparound=False, cdivision=True
 """Functions over sequences of `Value`s and numbers. On plain numbers they return floats."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
 from typing import Any, overload
 
+import cython
 import numpy as np
 
 from autograd_core import ops
+from autograd_core.modes import LOCAL
 from autograd_core.op import as_float
-from autograd_core.value import Value, peek, weighted_sum
+from autograd_core.value import Scalar
 
-Scalar = Value | float
+if not cython.compiled:
+    from autograd_core.edges import Edges, edges_to
+    from autograd_core.value import Value, peek, wide_node
+else:
+    from cython.cimports.autograd_core.edges import Edges, edges_to
+    from cython.cimports.autograd_core.value import Value, peek, wide_node
 
 
 def scalars(values: Iterable[Any], name: str) -> tuple[Any, ...]:
     """A flat sequence in any form, as a tuple in which the plain numbers are floats."""
-    if isinstance(values, np.ndarray):
-        values = values.tolist()
-    if not isinstance(values, Iterable) or isinstance(values, (str, bytes, dict)):
-        raise TypeError(f"{name} needs a sequence of numbers or Values, got {values!r:.60}")
+    if type(values) is not list and type(values) is not tuple:
+        if hasattr(values, "__array__"):  # Iterating over a DataFrame would give its column names.
+            values = np.asanyarray(values).tolist()
+        if not isinstance(values, Iterable) or isinstance(values, (str, bytes, Mapping)):
+            raise TypeError(f"{name} needs a sequence of numbers or Values, got {values!r:.60}")
     return tuple([x if type(x) is Value or type(x) is float else _scalar(x, name) for x in values])
 
 
 def _scalar(x: Any, name: str) -> Any:
-    number = as_float(x)
-    if number is None and (not hasattr(x, "_apply") or hasattr(x, "__len__")):
+    number = x if hasattr(x, "_apply") else as_float(x)
+    if number is None:
         raise TypeError(f"{name} needs a flat sequence of numbers or Values, but found {x!r:.60}")
-    return x if number is None else number
+    return number
 
 
 def _some(values: Iterable[Any], name: str) -> tuple[Any, ...]:
@@ -41,7 +53,7 @@ def sum(values: Iterable[float]) -> float: ...
 def sum(values: Iterable[Scalar]) -> Value: ...
 def sum(values: Iterable[Any]) -> Any:
     """The sum of the values, as one node."""
-    return ops.total(*scalars(values, "sum"))
+    return _sum(scalars(values, "sum"))
 
 
 @overload
@@ -51,7 +63,7 @@ def mean(values: Iterable[Scalar]) -> Value: ...
 def mean(values: Iterable[Any]) -> Any:
     """The arithmetic mean of the values."""
     items = _some(values, "mean")
-    return ops.total(*items) / len(items)
+    return _sum(items) / len(items)
 
 
 @overload
@@ -60,14 +72,14 @@ def dot(a: Iterable[float], b: Iterable[float]) -> float: ...
 def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Value: ...
 def dot(a: Any, b: Any) -> Any:
     """The sum of the products of two equally long sequences, as one node."""
-    node = weighted_sum(a, b)
-    if node is not None:
-        return node
+    if type(a) is list and type(b) is list and len(a) == len(b):
+        operands = (*a, *b)
+        if _makes_node(operands):
+            return _dot(operands)
     a, b = scalars(a, "dot"), scalars(b, "dot")
     if len(a) != len(b):
         raise ValueError(f"dot needs sequences of the same length, got {len(a)} and {len(b)}")
-    node = weighted_sum(a, b)
-    return ops.dot(*a, *b) if node is None else node
+    return _dot(a + b) if _makes_node(a + b) else ops.dot(*a, *b)
 
 
 @overload
@@ -78,11 +90,11 @@ def take(values: Iterable[Any], index: Any) -> Any:
     """`values[index]`, where the index may be a `Value`. It must count from 0, within range."""
     items = _some(values, "take")
     index = _scalar(index, "take's index")
-    # On a Value this test becomes a guard, so compiled code checks the range too.
-    if isinstance(index, (Value, float)) and not (
-        (index >= 0) & (index < len(items)) & (ops.floor(index) == index)
-    ):
-        raise IndexError(f"index {peek(index):g} is not a whole number from 0 to {len(items) - 1}")
+    if isinstance(index, (Value, float)):
+        # While recording, this test becomes a guard, so compiled code checks the range too.
+        i: Any = index if _recording() else peek(index)
+        if not ((i >= 0) & (i < len(items)) & (ops.floor(i) == i)):
+            raise IndexError(f"index {index:g} is not a whole number from 0 to {len(items) - 1}")
     return ops.take(index, *items)
 
 
@@ -101,7 +113,7 @@ def logsumexp(values: Iterable[float]) -> float: ...
 def logsumexp(values: Iterable[Scalar]) -> Value: ...
 def logsumexp(values: Iterable[Any]) -> Any:
     """log(sum(exp(v) for v in values)), without overflow."""
-    return ops.logsumexp(*_some(values, "logsumexp"))
+    return _logsumexp(_some(values, "logsumexp"))
 
 
 @overload
@@ -113,8 +125,82 @@ def softmax(values: Iterable[Any]) -> list[Any]:
     logits = _some(values, "softmax")
     # Measured from the largest, which becomes a constant 0, its slope p(1 - p) is the sum of the
     # others' and does not cancel when p is nearly 1.
-    top = ops.argmax(*logits)
-    peak = ops.take(top, *logits)
-    gaps = [ops.where((top == i) & (z == z), 0.0, z - peak) for i, z in enumerate(logits)]
-    total = ops.logsumexp(*gaps)
+    if len(logits) > 1 and _makes_node(logits) and not _recording():
+        numbers = [peek(z) for z in logits]
+        top = numbers.index(max(numbers))
+        gaps = [z - logits[top] for z in logits]
+        gaps[top] = 0.0
+    else:  # The same, where the largest may be another next time.
+        choice = ops.argmax(*logits)
+        peak = ops.take(choice, *logits)
+        zero = ops.where(peak == peak, 0.0, peak)
+        gaps = [ops.where(choice == i, zero, z - peak) for i, z in enumerate(logits)]
+    total = _logsumexp(tuple(gaps))
     return [ops.softmax(gap, total) for gap in gaps]
+
+
+def _recording() -> bool:
+    return LOCAL.mode.recorder is not None
+
+
+@cython.cfunc
+def _makes_node(operands: tuple[Any, ...]) -> cython.bint:
+    """Whether the operands are `Value`s and floats, and not floats alone."""
+    found = False
+    for operand in operands:
+        if type(operand) is not float:
+            if not isinstance(operand, Value):
+                return False
+            found = True
+    return found
+
+
+# These three are written out for speed. A test holds them to the op table.
+
+
+@cython.cfunc
+def _sum(operands: tuple[Any, ...]) -> Any:
+    if not _makes_node(operands):
+        return ops.total(*operands)
+    i: cython.Py_ssize_t
+    edges: Edges = edges_to(operands)
+    total: float = 0.0
+    for i, operand in enumerate(operands):
+        edges.slopes[i] = 1.0
+        total += peek(operand)
+    return wide_node(ops.total, total, edges)
+
+
+@cython.cfunc
+def _dot(operands: tuple[Any, ...]) -> Value:
+    i: cython.Py_ssize_t
+    half: cython.Py_ssize_t = len(operands) // 2
+    edges: Edges = edges_to(operands)
+    total: float = 0.0
+    for i in range(half):
+        a: float = peek(operands[i])
+        b: float = peek(operands[half + i])
+        edges.slopes[i] = b
+        edges.slopes[half + i] = a
+        total += a * b
+    return wide_node(ops.dot, total, edges)
+
+
+@cython.cfunc
+def _logsumexp(operands: tuple[Any, ...]) -> Any:
+    peak: float = max([peek(x) for x in operands]) if _makes_node(operands) else math.nan
+    if not math.isfinite(peak):
+        return ops.logsumexp(*operands)
+    i: cython.Py_ssize_t
+    edges: Edges = edges_to(operands)
+    smaller: float = 0.0
+    ties: float = 0.0
+    for i, operand in enumerate(operands):
+        edges.slopes[i] = math.exp(peek(operand) - peak)
+        if peek(operand) == peak:
+            ties += 1
+        else:
+            smaller += edges.slopes[i]
+    for i in range(len(operands)):
+        edges.slopes[i] /= smaller + ties
+    return wide_node(ops.logsumexp, peak + math.log1p(smaller + (ties - 1)), edges)

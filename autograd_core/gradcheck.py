@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.bulk import get_data
 from autograd_core.calculus import Function, as_argument, as_outputs, is_scalar, jacobian
 from autograd_core.functions import scalars
 from autograd_core.modes import no_grad
-from autograd_core.value import Value, get_data, peek
+from autograd_core.value import Value, peek
 
 _STEPS = 10.0 ** -np.arange(2, 10)
 

@@ -1,3 +1,4 @@
+# cython: auto_pickle=False
 """Per-thread switches that change how operations are recorded: `no_grad`, `scope`, observers."""
 
 from __future__ import annotations
@@ -46,10 +47,8 @@ class Scope:
 class Mode:
     """The switches of one thread."""
 
-    __slots__ = ("detector", "grad", "plain", "recorder", "scope")
-
     def __init__(self) -> None:
-        self.scope: Scope | None = None
+        self.scope: Any = None  # The innermost `Scope`.
         self.grad = True
         self.recorder: Any = None  # The compiler, while it records.
         self.detector: Any = None  # `detect_anomaly`, while it is on.
@@ -101,7 +100,7 @@ class scope:
         self._name = str(name)
 
     def __enter__(self) -> None:
-        mode = LOCAL.mode
+        mode: Mode = LOCAL.mode
         inner: Scope = Scope.__new__(Scope)
         inner._name = self._name
         inner._parent = mode.scope
@@ -109,7 +108,7 @@ class scope:
         mode.scope = inner
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        mode = LOCAL.mode
+        mode: Mode = LOCAL.mode
         inner: Scope = mode.scope
         mode.scope = inner._parent
         OPEN.pop()

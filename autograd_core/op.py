@@ -1,4 +1,4 @@
-# cython: annotation_typing=False
+# cython: annotation_typing=False, infer_types=True, auto_pickle=False
 """What an op is: a record of rules that run on floats, arrays, `Value`s and symbols alike.
 
 The records themselves are in `ops`.
@@ -10,11 +10,12 @@ import inspect
 import numbers
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from types import MethodType
-from typing import TYPE_CHECKING, Any, Self, SupportsFloat, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
     from autograd_core.value import Value
@@ -27,6 +28,8 @@ TABLE: dict[str, Op] = {}
 
 def as_float(number: Any) -> float | None:
     """Convert a real number of any Python or NumPy type. Anything else gives None."""
+    if isinstance(number, (float, int)):
+        return float(number)
     if isinstance(number, np.ndarray) and number.ndim == 0:
         number = number[()]
     return float(number) if isinstance(number, (numbers.Real, np.bool_)) else None
@@ -37,8 +40,8 @@ class Op:
 
     `value(*operands)` gives the result. Each rule in `partials` takes `(*operands, result)` and
     gives the slope in one operand; None stands for an operand that never gets a gradient. A rule
-    in `cuts` says when that operand's edge is cut. `validity` gives a factor for every slope, NaN
-    where the formulas would otherwise give a plausible number outside the op's domain.
+    in `cuts` says when that operand's edge is cut. `validity` gives a factor for every slope: NaN
+    where the result is, for ops whose formulas would give a plausible number there, and else 1.
 
     An op that is not written in other ops has a `ufunc`, its NumPy form, and may name the function
     of the C library that computes it in `libm`.
@@ -61,21 +64,25 @@ class Op:
         self.__doc__ = doc
         self.__module__ = module or "autograd_core"
         self.value = value
-        self.partials = partials
+        self.partials: tuple[Any, ...] = partials
         self.cut_rules = tuple(cuts)
         self.validity = validity
         self.ufunc = ufunc
         self.libm = libm
         self.arity = len(partials)
         self.parameters = parameters.split() or (["x"] if self.arity == 1 else ["a", "b"])
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(p, inspect.Parameter.POSITIONAL_ONLY) for p in self.parameters]
+        )
         self.builtin = not module
         if self.builtin:
             TABLE[name] = self
 
     def formulas(self, operands: Sequence[Any], result: Any, wanted: Sequence[bool]) -> list[Any]:
         """The partial derivatives as written: None where unwanted, or where there is no rule."""
+        arguments = (*operands, result)
         return [
-            rule(*operands, result) if rule is not None and wanted[i] else None
+            rule(*arguments) if rule is not None and wanted[i] else None
             for i, rule in enumerate(self.partials)
         ]
 
@@ -89,30 +96,41 @@ class Op:
 
     def cuts(self, operands: Sequence[Any], result: Any) -> list[Any]:
         """For each operand, the condition on which its edge is cut; empty if none ever is."""
-        return [rule is not None and rule(*operands, result) for rule in self.cut_rules]
+        arguments = (*operands, result)
+        return [rule is not None and rule(*arguments) for rule in self.cut_rules]
 
     def evaluate(self, operands: Sequence[float]) -> float:
         """The result for floats. Where Python would raise, IEEE 754 arithmetic takes over."""
+        return self._evaluate(tuple(operands))
+
+    def _evaluate(self, operands: tuple[float, ...]) -> float:
         try:
             return float(self.value(*operands))
         except (ArithmeticError, ValueError, TypeError):  # TypeError: a power came out complex.
             with np.errstate(all="ignore"):
                 return float((self.ufunc or self.value)(*map(np.float64, operands)))
 
-    def linearize(
-        self, operands: Sequence[float], result: float, wanted: Sequence[bool]
+    def _linearize(
+        self, operands: tuple[float, ...], result: float, wanted: list[bool]
     ) -> list[float | None]:
         """The local derivative of each edge for floats, and None for each edge that is cut."""
         try:
-            slopes = _floats(self.slopes(operands, result, wanted))
+            if self.arity > 0 and result == result:  # The usual case, in one loop.
+                arguments = operands + (result,)  # noqa: RUF005 (quicker than unpacking)
+                slopes: list[Any] = []
+                for i, rule in enumerate(self.partials):
+                    cut = self.cut_rules[i] if self.cut_rules else None
+                    dead = rule is None or not wanted[i] or (cut is not None and cut(*arguments))
+                    slopes.append(None if dead else float(rule(*arguments)))
+                return slopes
+            slopes = [s if s is None else float(s) for s in self.slopes(operands, result, wanted)]
         except (ArithmeticError, TypeError):
             with np.errstate(all="ignore"):
-                lenient = [np.float64(operand) for operand in operands]
-                slopes = _floats(self.slopes(lenient, np.float64(result), wanted))
-        if self.cut_rules:
-            for i, cut in enumerate(self.cuts(operands, result)):
-                if cut:
-                    slopes[i] = None
+                lenient = self.slopes(list(map(np.float64, operands)), np.float64(result), wanted)
+            slopes = [s if s is None else float(s) for s in lenient]
+        for i, cut in enumerate(self.cuts(operands, result)):
+            if cut:
+                slopes[i] = None
         return slopes
 
     def refusal(self, purpose: str, error: Exception) -> TypeError:
@@ -123,28 +141,25 @@ class Op:
         )
 
     @overload
-    def __call__(self, *operands: float) -> float: ...
+    def __call__(self, *operands: float) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, *operands: Value | float) -> Value: ...
     @overload
-    def __call__(self, *operands: SupportsFloat | Sequence[Any] | NDArray[Any]) -> Any: ...
+    def __call__(self, *operands: ArrayLike | Value | Sequence[Value | float]) -> NDArray[Any]: ...
     def __call__(self, *operands: Any) -> Any:
         if len(operands) != self.arity and self.arity >= 0:
             raise TypeError(f"{self.name} takes {self.arity} operand(s), got {len(operands)}")
+        plain = True
         for operand in operands:
             kind = type(operand)
             if kind is not float and kind is not bool and kind is not int:
-                break
-        else:
-            return self.evaluate(operands)
-        for operand in operands:
-            # `Value`s and symbols know how to apply an op to their own kind.
-            apply = getattr(operand, "_apply", None) if type(operand) is not float else None
-            if apply is not None and not hasattr(operand, "__len__"):
-                result = apply(self, operands)
-                if result is not NotImplemented:
-                    return result
-        return self._broadcast(operands)
+                plain = False
+                # `Value`s and symbols know how to apply an op to their own kind.
+                if hasattr(kind, "_apply"):
+                    result = kind._apply(operand, self, operands)
+                    if result is not NotImplemented:
+                        return result
+        return self._evaluate(operands) if plain else self._broadcast(operands)
 
     def _broadcast(self, operands: Sequence[Any]) -> Any:
         floats: list[Any] = [as_float(operand) for operand in operands]
@@ -154,32 +169,25 @@ class Op:
             return np.float64(result) if np.float64 in map(type, operands) else result
         arrays = [np.asarray(operand) for operand in operands]
         for operand, array in zip(operands, arrays, strict=True):
-            scalar_object = array.dtype == object and array.ndim == 0
-            if array.dtype.kind not in "biufO" or (
-                scalar_object and not hasattr(array[()], "_apply")
-            ):
+            # NumPy wraps any object at all in an array with no axes.
+            wrapped = array.dtype == object and not array.ndim and not hasattr(array[()], "_apply")
+            if wrapped or array.dtype.kind not in "biufO":
                 raise TypeError(f"{self.name} needs real numbers or Values, got {operand!r:.60}")
         with np.errstate(all="ignore"):
-            if not self.builtin or any(array.dtype == object for array in arrays):
-                results: Any = np.frompyfunc(self, len(arrays), 1)(*arrays)
-                if all(array.dtype != object for array in arrays):
-                    return results.astype(np.float64)
-                return results
+            if object in [array.dtype for array in arrays]:
+                return np.frompyfunc(self, len(arrays), 1)(*arrays)
+            if not self.builtin:  # A user's rules may take only one float at a time.
+                return np.frompyfunc(self, len(arrays), 1)(*arrays).astype(np.float64)
             rule = self.ufunc or self.value
             return np.asarray(rule(*[np.asarray(a, np.float64) for a in arrays]), np.float64)
 
     @overload
-    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: None, owner: Any) -> Self: ...
     @overload
-    def __get__(self, instance: Value, owner: type | None = None) -> Callable[..., Value]: ...
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+    def __get__(self, instance: Value, owner: Any) -> Callable[..., Value]: ...
+    def __get__(self, instance: Any, owner: Any) -> Any:
         # Binding as a function does makes `ac.exp(x)` and `x.exp()` one object.
         return self if instance is None else MethodType(self, instance)
-
-    @property
-    def __signature__(self) -> inspect.Signature:
-        kind = inspect.Parameter.POSITIONAL_ONLY
-        return inspect.Signature([inspect.Parameter(name, kind) for name in self.parameters])
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -192,7 +200,9 @@ class Op:
             return builtin, (self.name,)
         if getattr(sys.modules.get(self.__module__), self.name, None) is self:
             return self.name
-        return object.__new__, (type(self),), vars(self)
+        parameters = " ".join(self.parameters)
+        rebuild = partial(Op, cuts=self.cut_rules, parameters=parameters, module=self.__module__)
+        return rebuild, (self.name, self.__doc__, self.value, *self.partials)
 
 
 class WideOp(Op):
@@ -217,7 +227,3 @@ class WideOp(Op):
 def builtin(name: str) -> Op:
     """The built-in op of that name. Pickles refer to this function."""
     return TABLE[name]
-
-
-def _floats(slopes: list[Any]) -> list[float | None]:
-    return [None if slope is None else float(slope) for slope in slopes]

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The op table: every operation's value and partial derivatives, and all the calculus there is.
 
 A partial takes the operands and then the result `y`. Rules are written in these same ops, so on
@@ -72,7 +73,7 @@ def _take(index: Any, *options: Any) -> Any:
 def _argmax(*xs: Any) -> Any:
     peak, index = reduce(maximum, xs), 0.0
     for i in reversed(range(len(xs))):
-        index = where(xs[i] == peak, i, index)
+        index = where((xs[i] == peak) | (xs[i] != xs[i]), i, index)
     return index
 
 
@@ -183,8 +184,8 @@ clip = Op("clip", "x limited to the range from low to high, with slope 0 at eith
 detach = Op("detach", "The same number, cut off from the gradient.", lambda x: x, None)
 step = Op("step", "1 where x is positive, else 0.",
           lambda x: where(x > 0, 1.0, where(x <= 0, 0.0, x)), None)
-floor = Op("floor", "The largest whole number not above x.", np.floor, None,
-           ufunc=np.floor, libm="floor")
+floor = Op("floor", "The largest whole number not above x.",
+           lambda x: math.copysign(math.floor(x), x), None, ufunc=np.floor, libm="floor")
 less = _test("<", operator.lt, np.less)
 less_equal = _test("<=", operator.le, np.less_equal)
 greater = _test(">", operator.gt, np.greater)
@@ -202,7 +203,7 @@ dot = WideOp("dot", "The first half of the operands times the second, summed.", 
 take = WideOp("take", "Of the operands after the first, the one that the first counts to.", _take,
               lambda xs, y: [None] + [1.0] * (len(xs) - 1),
               cuts=lambda xs, y: [False] + [xs[0] != i for i in range(len(xs) - 1)])
-argmax = WideOp("argmax", "The position of the first largest operand.", _argmax,
+argmax = WideOp("argmax", "The position of the first largest operand, or the first NaN.", _argmax,
                 lambda xs, y: [None] * len(xs))
 logsumexp = WideOp("logsumexp", "The logarithm of the sum of exponentials.", _logsumexp,
                    _logsumexp_partials)

@@ -8,8 +8,12 @@ that are pickled together still share their nodes.
 import copyreg
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
+
+from autograd_core import modes
+from autograd_core.op import Op
+from autograd_core.tape import outdated
+from autograd_core.value import Value, link
 
 _local = threading.local()
 
@@ -25,7 +29,50 @@ class _Progress:
         return tuple, ()
 
 
-def prelude(node: Any, ancestors: Callable[..., list[Any]]) -> object:
+def reduce(node: Value) -> tuple[Any, ...]:
+    """The reduction of a node, as `pickle` and `copy.deepcopy` want it."""
+    return restore, (_prelude(node), *_fields(node)), _extras(node)
+
+
+def shallow_copy(node: Value) -> Value:
+    """A new node with the same operands."""
+    twin = restore(None, *_fields(node))
+    for attributes in _extras(node) or ():
+        for name, attribute in (attributes or {}).items():
+            object.__setattr__(twin, name, attribute)
+    return twin
+
+
+def restore(
+    prelude: object,
+    kind: type[Value],
+    data: float,
+    grad: float,
+    label: str,
+    op: Op | None,
+    scope: modes.Scope | None,
+    was_outdated: bool,
+    operands: tuple[Any, ...],
+    slopes: tuple[float | None, ...],
+) -> Value:
+    """Rebuild a node. Saved pickles fix this name and these parameters."""
+    if op is not None and operands:
+        with modes.switched(grad=True, detector=None):
+            node = link(op, data, operands, list(slopes))
+    else:
+        node = Value.__new__(kind)
+        Value.__init__(node, data)
+    node.grad, node.label, node._op, node._scope = grad, label, op, scope
+    node._written = node.serial if was_outdated else 0
+    return node
+
+
+def _fields(node: Value) -> tuple[Any, ...]:
+    record = node.data, node.grad, node.label, node.rule, node.scope, outdated(node)
+    return type(node), *record, node.operands, node.slopes
+
+
+def _prelude(node: Value) -> object:
     """What must be pickled ahead of `node`."""
     progress = _local.progress() if hasattr(_local, "progress") else None
     if progress is not None and node.serial in progress.awaited:
@@ -36,18 +83,23 @@ def prelude(node: Any, ancestors: Callable[..., list[Any]]) -> object:
     if progress is None or node.serial in progress.listed:  # One pickler never asks twice.
         progress = _Progress()
         _local.progress = weakref.ref(progress)
-    earlier = ancestors([node], skip=progress.listed)[:-1]
-    serials = [ancestor.serial for ancestor in earlier]
-    progress.listed.update(serials, [node.serial])
-    progress.awaited.update(serials)
-    return progress, earlier
+    # Unlike `ancestors`, this walk skips what is listed, or a list of n nodes would take n² steps.
+    progress.listed.add(node.serial)
+    found = [node]
+    for consumer in found:
+        for operand in consumer.operands:
+            if type(operand) is not float and operand.serial not in progress.listed:
+                progress.listed.add(operand.serial)
+                progress.awaited.add(operand.serial)
+                found.append(operand)
+    return progress, sorted(found[1:], key=lambda ancestor: ancestor.serial)
 
 
-def extras(node: Any, base: type) -> tuple[dict[str, Any] | None, dict[str, Any]] | None:
-    """The attributes that a subclass of `base` added, in the form that `pickle` restores."""
-    if type(node) is base:
+def _extras(node: Value) -> tuple[dict[str, Any] | None, dict[str, Any]] | None:
+    """The attributes that a subclass added, in the form that `pickle` restores."""
+    if type(node) is Value:
         return None
     slot_names = copyreg._slotnames  # type: ignore[attr-defined]
-    added = set(slot_names(type(node))) - set(getattr(base, "__slots__", ()))
+    added = set(slot_names(type(node))) - set(getattr(Value, "__slots__", ()))
     slots = {name: getattr(node, name) for name in sorted(added) if hasattr(node, name)}
     return getattr(node, "__dict__", None), slots

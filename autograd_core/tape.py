@@ -1,24 +1,30 @@
-# cython: annotation_typing=False
 """`Tape`: the operations behind a value, in the order in which they ran."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, overload
 
+import cython
+
 from autograd_core.op import Op
-from autograd_core.value import Value, ancestors
+from autograd_core.value import WALKING
+
+if not cython.compiled:
+    from autograd_core.value import Value, operands_of, reach
+else:
+    from cython.cimports.autograd_core.value import Value, operands_of, reach
 
 _SHOWN = 100  # Rows that a tape prints before it skips the middle.
 
 
+@cython.annotation_typing(False)
 class Tape(Sequence[Value]):
     """The values that `root` depends on, operands first and `root` last. Prints as a table."""
 
     def __init__(self, root: Value) -> None:
-        if not isinstance(root, Value):
-            raise TypeError(f"Tape needs a Value, got {type(root).__name__}: {root!r:.60}")
-        self._values: list[Value] = ancestors([root])
+        self._values = ancestors([root])
 
     def __len__(self) -> int:
         return len(self._values)
@@ -79,15 +85,16 @@ class Listing(NamedTuple):
     position: dict[Value, int]
 
 
-def listing(roots: Iterable[Value], since: int = 0) -> Listing:
+def listing(roots: Iterable[Value], since: cython.longlong = 0) -> Listing:
     """List what the roots depend on. Values made before the serial `since` count as leaves."""
+    value: Value
     items: list[Any] = []
-    ops: list[Op | None] = []
-    operands: list[tuple[int, ...]] = []
-    position: dict[Value, int] = {}
+    ops: list[Any] = []
+    operands: list[Any] = []
+    position: dict[Any, Any] = {}
     for value in ancestors(roots, since):
         steps = []
-        for operand in value.operands if value.serial >= since else ():
+        for operand in operands_of(value) if value._serial >= since else ():
             if type(operand) is float:
                 steps.append(len(items))
                 items.append(operand)
@@ -97,6 +104,42 @@ def listing(roots: Iterable[Value], since: int = 0) -> Listing:
                 steps.append(position[operand])
         position[value] = len(items)
         items.append(value)
-        ops.append(value.rule if steps else None)
+        ops.append(value._op if steps else None)
         operands.append(tuple(steps))
     return Listing(items, ops, operands, position)
+
+
+def ancestors(roots: Iterable[Value], since: cython.longlong = 0) -> list[Value]:
+    """The roots and all that they depend on, oldest first.
+
+    The walk does not go behind values made before the serial `since`.
+    """
+    found = _reached(roots, since)
+    found.sort(key=attrgetter("serial"))
+    return found
+
+
+def reaches_back(roots: Iterable[Value], since: cython.longlong) -> bool:
+    """Whether the roots depend on a value made before the serial `since`."""
+    value: Value
+    return any(value._serial < since for value in _reached(roots, since))
+
+
+def outdated(value: Value) -> bool:
+    """Whether the value's data or an operand's has been changed since it was computed."""
+    for operand in operands_of(value):
+        if type(operand) is not float:
+            behind: Value = operand
+            if value._written or behind._written > value._serial:
+                return True
+    return False
+
+
+@cython.cfunc
+def _reached(roots: Iterable[Value], since: cython.longlong) -> list[Value]:
+    start = list(roots)
+    for root in start:
+        if not isinstance(root, Value):
+            raise TypeError(f"a tape starts from a Value, got {type(root).__name__}: {root!r:.60}")
+    with WALKING:
+        return reach(start, since)

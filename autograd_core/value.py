@@ -1,50 +1,47 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False, warn.unreachable=False
+# cython: boundscheck=False, wraparound=False, cdivision=True, cpow=True, auto_pickle=False
 """`Value`, a number that remembers how it was computed, and the backward pass over those memories.
 
 Each operation makes one node, which holds its operands and the local derivative along each edge.
-`backward` needs no calculus, then: it multiplies and adds. Cython compiles this file as it stands,
-and without a C compiler it runs as plain Python.
+`backward` needs no calculus, then: it multiplies and adds. To follow `w * x` to `w.grad`, read
+`Value.__mul__`, `_node`, `Value.backward` and `_sweep`.
+
+Cython compiles this file with the C types in value.pxd. Without a C compiler it runs as it stands.
 """
 
 from __future__ import annotations
 
-import ctypes
 import math
 import os
 import threading
-from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 
 import cython
-import numpy as np
-from numpy.typing import NDArray
 
-from autograd_core import modes, ops, pickling, ufuncs
-from autograd_core.op import as_float
+from autograd_core import ops, ufuncs
+from autograd_core.edges import Edges
+from autograd_core.modes import LOCAL, OPEN, Mode
+from autograd_core.op import Op, as_float
+from autograd_core.ops import add, divide, multiply, negative, power, subtract
+from autograd_core.ops import relu as rectifier
 
-if cython.compiled:
-    from cython.cimports.cpython.bytearray import (
-        PyByteArray_AS_STRING,
-        PyByteArray_FromStringAndSize,
-    )
-    from cython.cimports.cpython.object import freefunc
+if not cython.compiled:
+    from builtins import id as _address
+    from builtins import id as _untrack  # Does nothing: only C can hide an object from `gc`.
+
+    from autograd_core.edges import edges_to
 
 COMPILED: bool = cython.compiled
+"""Whether this is the compiled build."""
 
-# Declared so that the compiled build reads them as C variables.
-_clock = cython.declare(cython.longlong, 0)
-_OPEN = cython.declare(list, modes.OPEN)
-_LOCAL = cython.declare(object, modes.LOCAL)
-_ADD = cython.declare(object, ops.add)
-_SUBTRACT = cython.declare(object, ops.subtract)
-_MULTIPLY = cython.declare(object, ops.multiply)
-_DIVIDE = cython.declare(object, ops.divide)
-_POWER = cython.declare(object, ops.power)
-_NEGATIVE = cython.declare(object, ops.negative)
-_RELU = cython.declare(object, ops.relu)
+Scalar: TypeAlias = "Value | float"
+
+_clock = 0  # Ticks for every node made and every walk over the graph.
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
+@cython.freelist(256)
 @cython.cclass
 class Value:
     """Value(data, label="")
@@ -54,75 +51,76 @@ class Value:
     """
 
     if not cython.compiled:
-        __slots__ = (
-            "__weakref__", "_a", "_b", "_cut", "_cyclic", "_da", "_data", "_db", "_delta", "_grad",
-            "_label", "_live", "_op", "_scope", "_serial", "_stamp", "_waiting", "_written",
-        )  # fmt: skip
+        _data: float
+        _grad: float
+        _label: str
+        _op: Op | None
+        _scope: Any
+        # Up to two operands, and the slope in each. For a constant, the operand is None and the
+        # slope's place holds the constant.
+        _a: Value | None
+        _b: Value | None
+        _da: float
+        _db: float
+        _cut: bool  # Whether those edges are cut.
+        _edges: Edges | None  # In their place: any number of operands, each cut or not.
+        _serial: int  # When the node was made...
+        _written: int  # ...and when its data was last changed.
+        _cyclic: bool  # Whether a reference cycle could pass through it.
+        # The working state of a backward pass, valid while `_stamp` is that pass's.
+        _stamp: int
+        _waiting: int
+        _delta: float
+        _live: bool
+        __slots__ = (*__annotations__, "__weakref__")  # noqa: F821
 
-    __weakref__: object
-    _data: float
-    _grad: float
-    _label: object
-    _op: object
-    _scope: object
-    # One or two operands and their local derivatives. A leaf has none. With more than two, `_a`
-    # is a tuple of them all and `_b` holds the derivatives.
-    _a: object
-    _b: object
-    _da: float
-    _db: float
-    _cut: object  # None, or for each operand whether its edge is cut.
-    _serial: cython.longlong  # When the node was made...
-    _written: cython.longlong  # ...and when its data was last changed.
-    # The working state of a backward pass, valid while `_stamp` is that pass's.
-    _stamp: cython.longlong
-    _delta: float
-    _waiting: cython.int
-    _live: cython.char
-    _cyclic: cython.char  # Whether a reference cycle could pass through this node.
-
-    def __init__(self, data: float, label: str = "") -> None:
+    def __init__(self, data: SupportsFloat, label: str = "") -> None:
         global _clock
         self._data = data if type(data) is float else _real(data, "A Value holds")
         self._label = label if type(label) is str else _text(label)
         self._grad = 0.0
-        self._op = self._a = self._b = self._cut = None
-        self._scope = _LOCAL.mode.scope if _OPEN else None
+        self._cut = False
+        self._op = self._a = self._b = self._edges = None
+        self._scope = LOCAL.mode.scope if OPEN else None
         self._stamp = self._written = 0
-        _clock += 1
-        self._serial = _clock
-        self._cyclic = type(self) is not Value
-        if cython.compiled and not self._cyclic:
-            _untrack(self)
+        self._serial = _clock = _clock + 1
+        if cython.compiled:
+            _hide_from_collector(self, type(self) is not Value)
 
     @property
     def data(self) -> float:
         """The number. Changing it does not alter gradients of what was already computed."""
-        _note_access("reads .data")
+        if OPEN:
+            note_access("reads .data")
         return self._data
 
     @data.setter
-    def data(self, data: object) -> None:
-        _note_access("writes .data")
-        _write(self, data if type(data) is float else _real(data, ".data must be"))
+    def data(self, data: SupportsFloat) -> None:
+        if OPEN:
+            note_access("writes .data")
+        number: float = data if type(data) is float else _real(data, ".data must be")
+        if number != self._data:
+            self._written = _clock + 1  # Later than every node so far, and no later than the next.
+        self._data = number
 
     @property
     def grad(self) -> float:
         """For a leaf, the sum over all backward passes; otherwise the delta of the latest one."""
-        _note_access("reads .grad")
+        if OPEN:
+            note_access("reads .grad")
         return self._grad
 
     @grad.setter
-    def grad(self, grad: object) -> None:
+    def grad(self, grad: SupportsFloat) -> None:
         self._grad = grad if type(grad) is float else _real(grad, ".grad must be")
 
     @property
-    def label(self) -> Any:
+    def label(self) -> str:
         """A name for pictures and tables."""
         return self._label
 
     @label.setter
-    def label(self, label: object) -> None:
+    def label(self, label: str) -> None:
         self._label = _text(label)
 
     @property
@@ -138,21 +136,20 @@ class Value:
     @property
     def operands(self) -> tuple[Any, ...]:
         """What the operation was applied to. Constants come as floats. A leaf has none."""
-        return tuple([x if isinstance(x, Value) else float(x) for x in _operands(self)])
+        return operands_of(self)
 
     @property
     def slopes(self) -> tuple[Any, ...]:
         """The local derivative in each operand: None for a constant, or where the edge is cut."""
-        operands = _operands(self)
-        slopes: Any = (self._da, self._db)
-        if type(self._a) is tuple:
-            wide: cython.p_double = _doubles(self._b)
-            slopes = [wide[i] for i in range(len(operands))]
-        cut = self._cut or (False,) * len(operands)
+        edges = self._edges
+        if edges is None:
+            da = None if self._a is None or self._cut else float(self._da)
+            db = None if self._b is None or self._cut else float(self._db)
+            return (da, db)[: len(operands_of(self))]
         return tuple(
             [
-                float(slopes[i]) if isinstance(operands[i], Value) and not cut[i] else None
-                for i in range(len(operands))
+                None if type(operand) is float or (edges.cut and edges.cut[i]) else edges.slopes[i]
+                for i, operand in enumerate(edges.operands)
             ]
         )
 
@@ -169,110 +166,105 @@ class Value:
     def backward(self) -> None:
         """Find the derivative of this value with respect to everything that it depends on."""
         node: Value
-        _note_access("calls backward()")
-        with _sweeping:
-            nodes: list = _sweep(self)
-            if _OPEN and _LOCAL.mode.detector is not None:
-                _report_deltas(nodes)
-            for node in nodes:
-                if node._a is None:
+        if OPEN:
+            note_access("calls backward()")
+        with WALKING:
+            for node in _sweep(self):
+                if node._a is None and node._b is None and node._edges is None:
                     node._grad += node._delta
                 else:
                     node._grad = node._delta
 
     def detach(self) -> Value:
         """The same number, cut off from the gradient."""
-        node: Value = _apply(ops.detach, (self,))
-        return node if _OPEN and _LOCAL.mode.recorder is not None else _severed(node)
+        node = _unary(ops.detach, self)
+        return node if OPEN and LOCAL.mode.recorder is not None else _severed(node)
 
     # The commonest ops are written out for speed. A test holds them to the op table.
 
-    def __add__(self, other: Any) -> Value:
+    def __add__(self, other: Scalar) -> Value:
+        if type(other) is float or type(other) is int:
+            k: float = other
+            return _node(add, self._data + k, self, 1.0, None, k)
         if isinstance(other, Value):
             b: Value = other
-            return _node(_ADD, self._data + b._data, self, 1.0, b, 1.0)
+            return _node(add, self._data + b._data, self, 1.0, b, 1.0)
+        return _retry(self.__add__, other)
+
+    def __radd__(self, other: float) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(_ADD, self._data + k, self, 1.0, other, 0.0)
-        return _operate(self.__add__, other)
+            return _node(add, k + self._data, None, k, self, 1.0)
+        return _retry(self.__radd__, other)
 
-    def __radd__(self, other: Any) -> Value:
+    def __sub__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(_ADD, k + self._data, other, 0.0, self, 1.0)
-        return _operate(self.__radd__, other)
-
-    def __sub__(self, other: Any) -> Value:
+            return _node(subtract, self._data - k, self, 1.0, None, k)
         if isinstance(other, Value):
             b: Value = other
-            return _node(_SUBTRACT, self._data - b._data, self, 1.0, b, -1.0)
+            return _node(subtract, self._data - b._data, self, 1.0, b, -1.0)
+        return _retry(self.__sub__, other)
+
+    def __rsub__(self, other: float) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(_SUBTRACT, self._data - k, self, 1.0, other, 0.0)
-        return _operate(self.__sub__, other)
+            return _node(subtract, k - self._data, None, k, self, -1.0)
+        return _retry(self.__rsub__, other)
 
-    def __rsub__(self, other: Any) -> Value:
+    def __mul__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(_SUBTRACT, k - self._data, other, 0.0, self, -1.0)
-        return _operate(self.__rsub__, other)
-
-    def __mul__(self, other: Any) -> Value:
+            return _node(multiply, self._data * k, self, k, None, k)
         if isinstance(other, Value):
             b: Value = other
-            return _node(_MULTIPLY, self._data * b._data, self, b._data, b, self._data)
+            return _node(multiply, self._data * b._data, self, b._data, b, self._data)
+        return _retry(self.__mul__, other)
+
+    def __rmul__(self, other: float) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(_MULTIPLY, self._data * k, self, k, other, 0.0)
-        return _operate(self.__mul__, other)
+            return _node(multiply, k * self._data, None, k, self, k)
+        return _retry(self.__rmul__, other)
 
-    def __rmul__(self, other: Any) -> Value:
-        if type(other) is float or type(other) is int:
-            k: float = other
-            return _node(_MULTIPLY, k * self._data, other, 0.0, self, k)
-        return _operate(self.__rmul__, other)
-
-    def __truediv__(self, other: Any) -> Value:
+    def __truediv__(self, other: Scalar) -> Value:
+        if isinstance(other, (float, int)) and other:
+            k: float = float(other)
+            return _node(divide, self._data / k, self, 1 / k, None, k)
         if isinstance(other, Value):
             b: Value = other
-            return _quotient(self, self._data, b, b._data)
-        if type(other) is float or type(other) is int:
-            return _quotient(self, self._data, other, other)
-        return _operate(self.__truediv__, other)
+            if b._data != 0:
+                y: float = self._data / b._data
+                return _node(divide, y, self, 1 / b._data, b, -y / b._data)
+        return _by_table(divide, (self, other))
 
-    def __rtruediv__(self, other: Any) -> Value:
-        if type(other) is float or type(other) is int:
-            return _quotient(other, other, self, self._data)
-        return _operate(self.__rtruediv__, other)
+    def __rtruediv__(self, other: float) -> Value:
+        if isinstance(other, (float, int)) and self._data != 0:
+            k: float = float(other)
+            y: float = k / self._data
+            return _node(divide, y, None, k, self, -y / self._data)
+        return _by_table(divide, (other, self))
 
-    def __pow__(self, other: Any) -> Value:
-        if isinstance(other, Value):
-            return _apply(_POWER, (self, other))
-        if type(other) is not float and type(other) is not int:
-            return _operate(self.__pow__, other)
-        k: float = other
-        if k == 2:
-            return _node(_POWER, self._data * self._data, self, 2 * self._data, other, 0.0)
-        try:
-            data: float = math.pow(self._data, k)
-            slope: float = k * math.pow(self._data, k - 1) if k != 0 else 0.0
-        except (ValueError, OverflowError):
-            return _apply(_POWER, (self, float(k)))
-        return _node(_POWER, data, self, slope, other, 0.0)
+    def __pow__(self, other: Scalar) -> Value:
+        if type(other) is int or type(other) is float:
+            x: float = self._data
+            k: float = other
+            if k == 2:
+                return _node(power, x * x, self, 2 * x, None, k)
+            # Within these bounds Python neither overflows nor turns to complex numbers.
+            if 1e-30 < abs(x) < 1e30 and 0 < abs(k) <= 8 and (x > 0 or k % 1 == 0):
+                return _node(power, x**k, self, k * x ** (k - 1), None, k)
+        return _by_table(power, (self, other))
 
-    def __rpow__(self, other: Any) -> Value:
-        return _binary(_POWER, other, self)
+    def __rpow__(self, other: float) -> Value:
+        return _by_table(power, (other, self))
 
     def __neg__(self) -> Value:
-        return _node(_NEGATIVE, -self._data, self, -1.0, None, 0.0)
+        return _node(negative, -self._data, self, -1.0, None, 0.0)
 
     def relu(self) -> Value:
         """x where it is positive, else 0."""
-        if self._data > 0:
-            return _node(_RELU, self._data, self, 1.0, None, 0.0)
-        if self._data <= 0:
-            return _node(_RELU, 0.0, self, 0.0, None, 0.0, (True,))
-        return _apply(_RELU, (self,))
+        return _relu(self)
 
     # Everything else goes through the table.
 
@@ -285,54 +277,56 @@ class Value:
     sigmoid, leaky_relu, softplus, gelu = ops.sigmoid, ops.leaky_relu, ops.softplus, ops.gelu
 
     def __pos__(self) -> Value:
-        return _apply(ops.positive, (self,))
+        return _unary(ops.positive, self)
 
     def __abs__(self) -> Value:
-        return _apply(ops.absolute, (self,))
+        return _unary(ops.absolute, self)
 
-    def __lt__(self, other: Any) -> Value:
-        return _binary(ops.less, self, other)
+    def __lt__(self, other: Scalar) -> Value:
+        return _test(ops.less, self, other)
 
-    def __le__(self, other: Any) -> Value:
-        return _binary(ops.less_equal, self, other)
+    def __le__(self, other: Scalar) -> Value:
+        return _test(ops.less_equal, self, other)
 
-    def __gt__(self, other: Any) -> Value:
-        return _binary(ops.greater, self, other)
+    def __gt__(self, other: Scalar) -> Value:
+        return _test(ops.greater, self, other)
 
-    def __ge__(self, other: Any) -> Value:
-        return _binary(ops.greater_equal, self, other)
+    def __ge__(self, other: Scalar) -> Value:
+        return _test(ops.greater_equal, self, other)
 
-    def __eq__(self, other: Any) -> Value:  # type: ignore[override]
-        return _binary(ops.equal, self, other)
+    def __eq__(self, other: object) -> Value:  # type: ignore[override]
+        return _test(ops.equal, self, other)
 
-    def __ne__(self, other: Any) -> Value:  # type: ignore[override]
-        return _binary(ops.not_equal, self, other)
+    def __ne__(self, other: object) -> Value:  # type: ignore[override]
+        return _test(ops.not_equal, self, other)
 
-    def __and__(self, other: Any) -> Value:
-        return _binary(ops.logical_and, self, other)
+    def __and__(self, other: Scalar) -> Value:
+        return _test(ops.logical_and, self, other)
 
-    def __rand__(self, other: Any) -> Value:
-        return _binary(ops.logical_and, other, self)
+    def __or__(self, other: Scalar) -> Value:
+        return _test(ops.logical_or, self, other)
 
-    def __or__(self, other: Any) -> Value:
-        return _binary(ops.logical_or, self, other)
+    def __rand__(self, other: float) -> Value:
+        return _test(ops.logical_and, self, other)
 
-    def __ror__(self, other: Any) -> Value:
-        return _binary(ops.logical_or, other, self)
+    def __ror__(self, other: float) -> Value:
+        return _test(ops.logical_or, self, other)
 
     def __invert__(self) -> Value:
-        return _binary(ops.equal, self, 0.0)
+        return _test(ops.equal, self, 0.0)
 
-    def _apply(self, op: Any, operands: tuple[Any, ...]) -> Any:
+    def _apply(self, op: Op, operands: tuple[Any, ...]) -> Value:
         """How an `Op` that is called on a `Value` gets its node."""
-        return self.relu() if op is _RELU else _apply_if_real(op, operands)
+        if op.arity == 1:
+            return _relu(self) if op is rectifier else _unary(op, self)
+        return _by_table(op, operands)
 
     # The rest of Python's protocols.
 
     def __bool__(self) -> bool:
         outcome = self._data != 0
-        if _OPEN and _LOCAL.mode.recorder is not None:
-            _LOCAL.mode.recorder.tested(self, outcome)
+        if OPEN and LOCAL.mode.recorder is not None:
+            LOCAL.mode.recorder.tested(self, outcome)
         return outcome
 
     def __index__(self) -> int:
@@ -363,29 +357,34 @@ class Value:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return ufuncs.call(ufunc, method, inputs, options)
 
-    def conjugate(self) -> Value:
+    def conjugate(self) -> Self:
         """This value, as it is real. NumPy's `std` and `var` ask for it."""
         return self
 
+    def __copy__(self) -> Any:
+        from autograd_core.pickling import shallow_copy  # It builds on this module.
+
+        return shallow_copy(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        record = (self._data, self._grad, self._label, self._op, self._scope, outdated(self))
-        fields = (type(self), *record, self.operands, self.slopes)
-        return restore, (pickling.prelude(self, ancestors), *fields), pickling.extras(self, Value)
+        from autograd_core.pickling import reduce
+
+        return reduce(self)
 
 
-# Recording the forward pass
+# The forward pass
 
 
 @cython.cfunc
 def _node(
-    op: object,
+    op: Op,
     data: float,
-    a: object,
+    a: Value | None,
     da: float,
-    b: object,
+    b: Value | None,
     db: float,
-    cut: object = None,
-    foreign: cython.bint = False,
+    cut: cython.bint = False,
+    edges: Edges | None = None,
 ) -> Value:
     """Make the node for one operation."""
     global _clock
@@ -397,21 +396,96 @@ def _node(
     node._b = b
     node._db = db
     node._cut = cut
+    node._edges = edges
     node._grad = 0.0
     node._label = ""
     node._scope = None
     node._stamp = node._written = 0
-    _clock += 1
-    node._serial = _clock
+    node._serial = _clock = _clock + 1
     if cython.compiled:
-        _untrack_if_acyclic(node, foreign)
-    return _announced(node) if _OPEN else node
+        _hide_from_collector(node, not op.builtin)
+    return _announced(node) if OPEN else node
+
+
+def wide_node(op: Op, data: float, edges: Edges) -> Value:
+    """Make the node for an operation whose operands are in `edges`."""
+    return _node(op, data, None, 0.0, None, 0.0, False, edges)
+
+
+def link(op: Op, data: float, operands: tuple[Any, ...], slopes: list[Any]) -> Value:
+    """Make a node from `Value`s and floats and the slope in each. None cuts an edge."""
+    i: cython.Py_ssize_t
+    edges: Edges = edges_to(operands)
+    for i, slope in enumerate(slopes):
+        edges.slopes[i] = 0.0 if slope is None else slope
+        if slope is None and edges.cut is None and type(operands[i]) is not float:
+            edges.cut = [other is None for other in slopes]
+    return wide_node(op, data, edges)
+
+
+@cython.cfunc
+def _by_table(op: Op, operands: tuple[Any, ...]) -> Any:
+    """Apply any op by its rules. Gives NotImplemented if an operand is no `Value` or real."""
+    for operand in operands:
+        if type(operand) is not float and not isinstance(operand, Value):
+            operands = tuple([x if isinstance(x, Value) else as_float(x) for x in operands])
+            if [x for x in operands if x is None]:
+                return NotImplemented
+            break
+    numbers = tuple([x if type(x) is float else peek(x) for x in operands])
+    data: float = op._evaluate(numbers)
+    slopes = op._linearize(numbers, data, [type(x) is not float for x in operands])
+    return link(op, data, operands, slopes)
+
+
+@cython.cfunc
+def _unary(op: Op, a: Value) -> Value:
+    """A short cut through the table for one operand, where nothing is cut, raises or is NaN."""
+    x: object = a._data
+    rule = op.partials[0]
+    try:
+        y: float = float(op.value(x))
+        slope: float = 0.0 if rule is None else float(rule(x, y))
+        plain = y == y and not op.cut_rules
+    except (ArithmeticError, ValueError, TypeError):
+        plain = False
+    return _node(op, y, a, slope, None, 0.0, rule is None) if plain else _by_table(op, (a,))
+
+
+@cython.cfunc
+def _relu(a: Value) -> Value:
+    if a._data > 0:
+        return _node(rectifier, a._data, a, 1.0, None, 0.0)
+    if a._data <= 0:
+        return _node(rectifier, 0.0, a, 0.0, None, 0.0, True)
+    return _by_table(rectifier, (a,))
+
+
+@cython.cfunc
+def _test(op: Op, a: Value, other: object) -> Any:
+    """A short cut through the table for comparisons, which cut both their edges."""
+    if isinstance(other, Value):
+        b: Value = other
+        return _node(op, 1.0 if op.value(a._data, b._data) else 0.0, a, 0.0, b, 0.0, True)
+    if isinstance(other, (float, int)):
+        k: float = float(other)
+        return _node(op, 1.0 if op.value(a._data, k) else 0.0, a, 0.0, None, k, True)
+    return _by_table(op, (a, other))
+
+
+@cython.cfunc
+def _retry(operator: Any, other: object) -> Any:
+    """Try an operator again with a number of another type, such as NumPy's, as a float."""
+    number = as_float(other)
+    if number is None and isinstance(other, Sequence):  # Python would go on to repeat it.
+        raise TypeError(f"arithmetic on a Value needs a number, got a {type(other).__name__}")
+    return NotImplemented if number is None else operator(number)
 
 
 @cython.cfunc
 def _announced(node: Value) -> Value:
     """Apply this thread's switches to a new node."""
-    mode = _LOCAL.mode
+    mode: Mode = LOCAL.mode
     node._scope = mode.scope
     if mode.plain:
         return node
@@ -426,227 +500,134 @@ def _announced(node: Value) -> Value:
 
 @cython.cfunc
 def _severed(node: Value) -> Value:
-    node._a = node._b = node._cut = None
+    node._a = node._b = node._edges = None
     return node
 
 
 @cython.cfunc
-def _quotient(a: object, x: float, b: object, y: float) -> Value:
-    if y == 0:
-        return _apply(_DIVIDE, (a, b))
-    data: float = x / y
-    return _node(_DIVIDE, data, a, 1 / y, b, -data / y)
+@cython.inline
+def _hide_from_collector(node: Value, foreign: cython.bint) -> cython.void:
+    """Spare the cycle collector this node. On large graphs it would take half the time.
 
-
-@cython.cfunc
-def _apply(op: Any, operands: tuple) -> Value:
-    """Make a node by the rules of the op table. The operands are `Value`s and floats."""
-    data = tuple([_number(operand) for operand in operands])
-    result = op.evaluate(data)
-    slopes = op.linearize(data, result, [isinstance(operand, Value) for operand in operands])
-    return _linked(op, result, operands, slopes)
-
-
-@cython.cfunc
-def _linked(op: Any, data: float, operands: tuple, slopes: Any) -> Value:
-    """Make a node with any number of operands. A slope of None cuts its edge."""
-    foreign: cython.bint = not op.builtin
-    cut = None
-    if None in slopes:
-        cut = tuple([slope is None for slope in slopes])
-        slopes = [0.0 if slope is None else slope for slope in slopes]
-    if len(operands) == 1:
-        return _node(op, data, operands[0], slopes[0], None, 0.0, cut, foreign)
-    if len(operands) == 2:
-        return _node(op, data, operands[0], slopes[0], operands[1], slopes[1], cut, foreign)
-    store = _new_doubles(len(operands))
-    wide: cython.p_double = _doubles(store)
-    for i in range(len(operands)):
-        wide[i] = slopes[i]
-    return _node(op, data, operands, 0.0, store, 0.0, cut, foreign)
-
-
-@cython.cfunc
-def _apply_if_real(op: object, operands: tuple) -> Any:
-    clean = tuple(
-        [x if isinstance(x, Value) or type(x) is float else as_float(x) for x in operands]
+    Operands are older than their consumers, so only something `foreign` can close a cycle: a
+    subclass's attributes or a user's op. Such nodes, and all that depend on them, stay in sight.
+    """
+    edges = node._edges
+    node._cyclic = (
+        foreign
+        or (node._a is not None and node._a._cyclic)
+        or (node._b is not None and node._b._cyclic)
     )
-    for operand in clean:
-        if operand is None:
-            return NotImplemented
-    return _apply(op, clean)
-
-
-@cython.cfunc
-def _binary(op: object, a: object, b: object) -> Any:
-    return _apply_if_real(op, (a, b))
-
-
-@cython.cfunc
-def _operate(method: Any, other: object) -> Any:
-    """Try an operator again with a number of another type, such as NumPy's, as a float."""
-    number = float(other) if isinstance(other, float) else as_float(other)
-    if number is not None:
-        return method(number)
-    if isinstance(other, (list, tuple, str)):  # Python would go on to repeat the sequence.
-        raise TypeError(f"arithmetic on a Value needs a number, got a {type(other).__name__}")
-    return NotImplemented
-
-
-def weighted_sum(left: Any, right: Any) -> Value | None:
-    """The `dot` node of two equally long lists of `Value`s and floats; None for anything else."""
-    if not (isinstance(left, (list, tuple)) and isinstance(right, (list, tuple))):
-        return None
-    operands: tuple = (*left, *right)
-    count: cython.Py_ssize_t = len(left)
-    if len(operands) != 2 * count:
-        return None
-    i: cython.Py_ssize_t
-    store = _new_doubles(2 * count)
-    slopes: cython.p_double = _doubles(store)
-    data: float = 0.0
-    for i in range(count):
-        a, b = operands[i], operands[count + i]
-        if not (isinstance(a, Value) or type(a) is float):
-            return None
-        if not (isinstance(b, Value) or type(b) is float):
-            return None
-        slopes[i] = _number(b)
-        slopes[count + i] = _number(a)
-        data += slopes[count + i] * slopes[i]
-    for operand in operands:
-        if type(operand) is not float:
-            return _node(ops.dot, data, operands, 0.0, store, 0.0)
-    return None
+    if edges is not None:
+        for operand in edges.operands:
+            if type(operand) is not float and cython.cast(Value, operand)._cyclic:
+                node._cyclic = True
+        if not node._cyclic:
+            _untrack(edges)
+            _untrack(edges.operands)
+    if not node._cyclic:
+        _untrack(node)
 
 
 # The backward pass
 
-_sweeping = threading.RLock()  # A pass works in the nodes themselves, which threads may share.
-
-
-def _unlock_in_child() -> None:
-    global _sweeping
-    _sweeping = threading.RLock()
-
+WALKING = threading.RLock()
+"""Held during a walk over the graph, which works in the nodes themselves: threads share them."""
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_in_child)
+    os.register_at_fork(
+        before=WALKING.acquire, after_in_parent=WALKING.release, after_in_child=WALKING.release
+    )
 
 
-@cython.cfunc
-def _sweep(root: Value) -> list:
-    """Give each node under `root` its `_delta`. Returns them, consumers before their operands."""
+def reach(roots: list[Value], since: cython.longlong) -> list[Value]:
+    """Find the roots and all behind them, and count in `_waiting` the edges that lead to each.
+
+    The walk does not go behind nodes made before the serial `since`.
+    """
     global _clock
     node: Value
-    i: cython.Py_ssize_t
-    _clock += 1
-    stamp: cython.longlong = _clock
-
-    # Count each node's consumers...
-    found: list = []
-    _meet(root, stamp, found)
-    for node in found:
-        if type(node._a) is tuple:
-            for operand in _operands(node):
-                if isinstance(operand, Value):
-                    _meet(operand, stamp, found)
+    stamp: cython.longlong = _clock + 1
+    _clock = stamp
+    found: list[Value] = []
+    met = list(roots)
+    for node in met:
+        if node._stamp == stamp:
+            node._waiting += 1
             continue
-        if isinstance(node._a, Value):
-            _meet(node._a, stamp, found)
-        if isinstance(node._b, Value):
-            _meet(node._b, stamp, found)
-
-    # ...so that it passes its delta on only when it has heard from them all.
-    root._delta = 1.0
-    root._live = True
-    ready: list = [root]
-    for node in ready:
-        cut = node._cut
-        live: cython.bint = node._live
-        if type(node._a) is tuple:
-            operands: tuple = node._a
-            slopes: cython.p_double = _doubles(node._b)
-            for i in range(len(operands)):
-                if isinstance(operands[i], Value):
-                    _send(
-                        operands[i],
-                        slopes[i] * node._delta,
-                        live and not (cut is not None and cut[i]),
-                        ready,
-                    )
-            continue
-        if isinstance(node._a, Value):
-            _send(node._a, node._da * node._delta, live and (cut is None or not cut[0]), ready)
-        if isinstance(node._b, Value):
-            _send(node._b, node._db * node._delta, live and (cut is None or not cut[1]), ready)
-    return ready
-
-
-@cython.cfunc
-@cython.inline
-def _meet(node: Value, stamp: cython.longlong, found: list) -> cython.void:
-    if node._stamp == stamp:
-        node._waiting += 1
-    else:
         node._stamp = stamp
         node._waiting = 1
         node._delta = 0.0
         node._live = False
         found.append(node)
+        if node._serial < since:
+            continue
+        if node._a is not None:
+            met.append(node._a)
+        if node._b is not None:
+            met.append(node._b)
+        if node._edges is not None:
+            for operand in node._edges.operands:
+                if type(operand) is not float:
+                    met.append(operand)
+    return found
 
 
 @cython.cfunc
-@cython.inline
-def _send(node: Value, delta: float, live: cython.bint, ready: list) -> cython.void:
-    # A dead edge sends nothing, not even 0: its slope may be infinite or NaN.
-    if live:
-        node._delta += delta
-        node._live = True
-    node._waiting -= 1
-    if node._waiting == 0:
-        ready.append(node)
+def _sweep(root: Value) -> list[Value]:
+    """Give each node under `root` its `_delta`, and return them.
 
-
-@cython.cfunc
-def _report_deltas(nodes: list) -> cython.void:
-    node: Value
-    for node in nodes:
-        if node._live:
-            _LOCAL.mode.detector.reached(node, node._delta)
-
-
-def deltas(root: Value, targets: Sequence[Any]) -> list[float]:
-    """The derivative of `root` with respect to each target, without touching any `.grad`."""
-    target: Value
-    with _sweeping:
-        nodes = _sweep(root)
-        found = [target._delta if target._stamp == root._stamp else 0.0 for target in targets]
-        if _OPEN and _LOCAL.mode.detector is not None:
-            _report_deltas(nodes)
-        return found
-
-
-# Reading the graph
-
-
-def ancestors(roots: Iterable[Any], since: cython.longlong = 0, skip: Any = None) -> list[Any]:
-    """The roots and all that they depend on, oldest first.
-
-    The walk does not go behind nodes made before the serial `since`, nor into those in `skip`.
+    A cut edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the
+    slope may be infinite or NaN.
     """
     node: Value
-    found: dict = {node._serial: node for node in roots}
-    queue: list = list(found.values())
-    for node in queue:
-        if node._serial >= since:
-            for operand in _operands(node):
-                if isinstance(operand, Value):
-                    behind: Value = operand
-                    if behind._serial not in found and (skip is None or behind._serial not in skip):
-                        found[behind._serial] = behind
-                        queue.append(behind)
-    return [found[serial] for serial in sorted(found)]
+    a: Value | None
+    b: Value | None
+    i: cython.Py_ssize_t
+    found = reach([root], 0)
+    root._delta = 1.0
+    root._live = True
+    heard = [root]
+    for node in heard:
+        if node._waiting > 1:  # Its delta is complete only when it has heard from every consumer.
+            node._waiting -= 1
+            continue
+        sends: cython.bint = node._live and not node._cut
+        a, b, edges = node._a, node._b, node._edges
+        if a is not None:
+            heard.append(a)
+            if sends:
+                a._delta += node._da * node._delta
+                a._live = True
+        if b is not None:
+            heard.append(b)
+            if sends:
+                b._delta += node._db * node._delta
+                b._live = True
+        if edges is not None:
+            for i, operand in enumerate(edges.operands):
+                if type(operand) is not float:
+                    c: Value = operand
+                    heard.append(c)
+                    if sends and not (edges.cut is not None and edges.cut[i]):
+                        c._delta += edges.slopes[i] * node._delta
+                        c._live = True
+    if OPEN and LOCAL.mode.detector is not None:
+        for node in sorted(found, key=attrgetter("serial"), reverse=True):
+            if node._live:
+                LOCAL.mode.detector.reached(node, node._delta)
+    return found
+
+
+def deltas(root: Value, targets: Sequence[Value]) -> list[float]:
+    """The derivative of `root` with respect to each target, without touching any `.grad`."""
+    target: Value
+    with WALKING:
+        _sweep(root)
+        return [target._delta if target._stamp == root._stamp else 0.0 for target in targets]
+
+
+# Helpers
 
 
 def now() -> int:
@@ -654,149 +635,29 @@ def now() -> int:
     return _clock + 1
 
 
-def peek(x: object) -> float:
+def peek(x: Any) -> float:
     """The number in a `Value` or float. Unlike `.data`, a recording does not count it as a leak."""
-    return _number(x)
-
-
-def outdated(node: Value) -> bool:
-    """Whether the node's data or an operand's has been changed since it was computed."""
-    for operand in _operands(node):
-        if isinstance(operand, Value):
-            behind: Value = operand
-            if node._written or behind._written > node._serial:
-                return True
-    return False
-
-
-def restore(
-    prelude: object,
-    kind: Any,
-    data: float,
-    grad: float,
-    label: object,
-    op: object,
-    scope: object,
-    was_outdated: object,
-    operands: tuple,
-    slopes: object,
-) -> Value:
-    """Rebuild a pickled or copied node. Saved pickles fix this name and these parameters."""
-    node: Value
-    if operands:
-        with modes.switched(grad=True, detector=None):
-            node = _linked(op, data, operands, slopes)
-    else:
-        node = Value.__new__(kind)
-        Value.__init__(node, data)
-    node._grad, node._label, node._op, node._scope = grad, label, op, scope
-    node._written = node._serial if was_outdated else 0
-    return node
-
-
-# Many values at once
-
-
-def get_data(values: Sequence[Any]) -> NDArray[np.float64]:
-    """The `.data` of each value, as an array."""
-    _note_access("reads .data")
-    return _gather(values, False)
-
-
-def get_grad(values: Sequence[Any]) -> NDArray[np.float64]:
-    """The `.grad` of each value, as an array."""
-    _note_access("reads .grad")
-    return _gather(values, True)
-
-
-def set_data(values: Sequence[Any], data: object) -> None:
-    """Write each value's `.data` from an array of the same length, or from one number."""
-    _note_access("writes .data")
-    _scatter(values, data, False)
-
-
-def set_grad(values: Sequence[Any], grad: object) -> None:
-    """Write each value's `.grad` from an array of the same length, or from one number."""
-    _scatter(values, grad, True)
-
-
-@cython.cfunc
-def _gather(values: Any, grad: cython.bint) -> Any:
-    node: Value
-    nodes: list = _value_list(values)
-    store = _new_doubles(len(nodes))
-    numbers: cython.p_double = _doubles(store)
-    i: cython.Py_ssize_t
-    for i, node in enumerate(nodes):
-        numbers[i] = node._grad if grad else node._data
-    return np.frombuffer(store) if cython.compiled else np.array(store, np.float64)
-
-
-@cython.cfunc
-def _scatter(values: Any, source: Any, grad: cython.bint) -> cython.void:
-    node: Value
-    nodes: list = _value_list(values)
-    source = np.asarray(source)
-    if source.dtype.kind not in "biuf":
-        raise TypeError(f"Values hold real numbers, got an array of {source.dtype}")
-    if source.ndim and source.shape != (len(nodes),):
-        raise ValueError(f"got {len(nodes)} Values but numbers of shape {source.shape}")
-    store = _new_doubles(len(nodes))
-    if cython.compiled:
-        np.frombuffer(store)[:] = source
-    else:
-        store = np.full(len(nodes), source, np.float64).tolist()
-    numbers: cython.p_double = _doubles(store)
-    i: cython.Py_ssize_t
-    for i, node in enumerate(nodes):
-        if grad:
-            node._grad = numbers[i]
-        else:
-            _write(node, numbers[i])
-
-
-@cython.cfunc
-def _value_list(values: Any) -> list:
-    nodes: list = values if type(values) is list else list(values)
-    for node in nodes:
-        if not isinstance(node, Value):
-            raise TypeError(f"expected Values, got {node!r:.60}")
-    return nodes
-
-
-# Small helpers
-
-
-@cython.cfunc
-@cython.inline
-def _number(x: Any) -> float:
-    if isinstance(x, Value):
+    if type(x) is not float and isinstance(x, Value):
         node: Value = x
         return node._data
     return float(x)
 
 
-@cython.cfunc
-@cython.inline
-def _operands(node: Value) -> tuple:
-    if type(node._a) is tuple:
-        return node._a
-    return () if node._a is None else (node._a,) if node._b is None else (node._a, node._b)
+def operands_of(node: Value) -> tuple[Any, ...]:
+    """`node.operands`, for compiled callers."""
+    if node._edges is not None:
+        return node._edges.operands
+    if node._op is None or (node._a is None and node._b is None):
+        return ()
+    a: object = float(node._da) if node._a is None else node._a
+    return (a,) if node._op.arity == 1 else (a, float(node._db) if node._b is None else node._b)
 
 
-@cython.cfunc
-@cython.inline
-def _write(node: Value, data: float) -> cython.void:
-    if data != node._data:
-        node._written = _clock + 1  # Later than every node so far, and no later than the next.
-    node._data = data
-
-
-@cython.cfunc
-@cython.inline
-def _note_access(what: str) -> cython.void:
-    if _OPEN and _LOCAL.mode.recorder is not None:
-        _LOCAL.mode.recorder.leaked(what)
+def note_access(what: str) -> cython.int:
+    """Tell this thread's recording, if any, of something that it cannot replay."""
+    if LOCAL.mode.recorder is not None:
+        LOCAL.mode.recorder.leaked(what)
+    return 0
 
 
 def _real(number: object, context: str) -> float:
@@ -810,66 +671,3 @@ def _text(label: object) -> str:
     if not isinstance(label, str):
         raise TypeError(f"a label must be a str, got {type(label).__name__}: {label!r:.60}")
     return "".join(label)  # A plain str, even from a subclass.
-
-
-# Where the builds differ. Compiled, an array of doubles is a bytearray read through a pointer, and
-# nodes are hidden from the cycle collector, which would otherwise take half the time on large
-# graphs. Operands are older than their consumers, so only a subclass's attributes or a user's op
-# can close a cycle; those nodes, and all that depend on them, stay tracked.
-
-
-@cython.cfunc
-@cython.inline
-def _new_doubles(count: cython.Py_ssize_t) -> Any:
-    if cython.compiled:
-        return PyByteArray_FromStringAndSize(cython.NULL, 8 * count)
-    return [0.0] * count
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _doubles(store: Any) -> cython.p_double:
-    if cython.compiled:
-        return cython.cast(cython.p_double, PyByteArray_AS_STRING(store))
-    return store
-
-
-# Cython does not declare this function of the C API, so it is called by its address.
-_GC_UNTRACK = cython.declare(cython.size_t, 0)
-if cython.compiled:
-    _GC_UNTRACK = ctypes.cast(ctypes.pythonapi.PyObject_GC_UnTrack, ctypes.c_void_p).value
-
-
-@cython.cfunc
-@cython.inline
-def _untrack(thing: object) -> cython.void:
-    untrack = cython.cast(freefunc, cython.cast(cython.p_void, _GC_UNTRACK))
-    untrack(cython.cast(cython.p_void, thing))
-
-
-@cython.cfunc
-@cython.inline
-def _address(thing: object) -> cython.size_t:
-    if cython.compiled:
-        return cython.cast(cython.size_t, cython.cast(cython.p_void, thing))
-    return id(thing)
-
-
-@cython.cfunc
-@cython.inline
-def _is_cyclic(x: object) -> cython.bint:
-    return isinstance(x, Value) and cython.cast(Value, x)._cyclic
-
-
-@cython.cfunc
-@cython.inline
-def _untrack_if_acyclic(node: Value, foreign: cython.bint) -> cython.void:
-    node._cyclic = _is_cyclic(node._a) or _is_cyclic(node._b) or foreign
-    if type(node._a) is tuple:
-        for operand in _operands(node):
-            node._cyclic = node._cyclic or _is_cyclic(operand)
-        if not node._cyclic:
-            _untrack(node._a)
-    if not node._cyclic:
-        _untrack(node)

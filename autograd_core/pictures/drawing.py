@@ -13,14 +13,14 @@ from autograd_core.pictures.folding import Box, View
 from autograd_core.pictures.picture import Picture
 from autograd_core.pictures.style import GRAD, INK, MUTED, NAN, count, text
 from autograd_core.pictures.trace import Node, first_nan, trace
-from autograd_core.tape import Tape
-from autograd_core.value import Value, outdated
+from autograd_core.tape import Tape, outdated
+from autograd_core.value import Value
 
 _LONGEST_HEADING = 22  # Characters, past which a box names its op without the operands.
 _PARALLEL = 4  # Edges between two boxes, or constants into one, past which they are drawn as one.
 _WIDEST = 12  # Boxes from left to right, past which a picture reads better from top to bottom.
 _FRAME = {
-    "labeljust": "l",
+    "labeljust": "r",
     "labelloc": "t",
     "margin": "7",
     "style": "filled,rounded",
@@ -184,9 +184,14 @@ class Drawing:
             rows.append(self._row("grad", grads, GRAD, self.room.get(box.nodes[0], 0)))
         name = self.ids[box]
         graph.node(name, style.table(rows), id=name, **look)
-        for i, constant in self._constants(box):
-            label = style.table([f"<td>{text(constant, MUTED, 11)}</td>"])
-            graph.node(f"{name}c{i}", label, id=f"{name}c{i}", **style.KINDS["constant"])
+        if constants := self._constants(box):
+            # An unseen cluster keeps them beside their operation.
+            with graph.subgraph(name=f"cluster_{name}c") as pair:
+                pair.attr(style="invis", label="", margin="0")
+                pair.node(name)
+                for i, constant in constants:
+                    label = style.table([f"<td>{text(constant, MUTED, 11)}</td>"])
+                    pair.node(f"{name}c{i}", label, **style.KINDS["constant"])
 
     def _headings(self, box: Box) -> list[str]:
         """A box's title, and lines in smaller type."""

@@ -19,8 +19,8 @@ from autograd_core.pictures.layout import LayoutError
 from autograd_core.pictures.picture import Picture, image, substitute
 from autograd_core.pictures.steps import Step, steps, tell_apart
 from autograd_core.pictures.trace import Node, trace
-from autograd_core.tape import Tape
-from autograd_core.value import Value, outdated
+from autograd_core.tape import Tape, outdated
+from autograd_core.value import Value
 
 _CELL_WIDTH, _PANEL_HEIGHT = 950, 215  # Pixels.
 

@@ -1,0 +1,37 @@
+# The C types of value.py, where the fields are explained.
+
+from autograd_core.edges cimport Edges, edges_to
+from autograd_core.modes cimport Mode
+from autograd_core.op cimport Op
+
+cdef extern from "Python.h":
+    void _untrack "PyObject_GC_UnTrack" (object)
+    size_t _address "(size_t)" (object)
+
+cdef long long _clock
+cdef list OPEN
+cdef object LOCAL
+cdef Op add, subtract, multiply, divide, power, negative, rectifier
+
+
+cdef class Value:
+    cdef object __weakref__
+    cdef double _data, _grad, _da, _db, _delta
+    cdef Value _a, _b
+    cdef Edges _edges
+    cdef long long _stamp
+    cdef int _waiting
+    cdef char _cut, _live, _cyclic
+    cdef long long _serial
+    cdef public long long _written
+    cdef public Op _op
+    cdef public object _scope
+    cdef object _label
+
+
+cdef Value wide_node(Op op, double data, Edges edges)
+cdef tuple operands_of(Value node)
+cdef list[Value] reach(list[Value] roots, long long since)
+cdef int note_access(str what) except -1
+cpdef double peek(object x) except? -1
+cpdef Value link(Op op, double data, tuple operands, list slopes)
