@@ -494,7 +494,7 @@ def _announced(node: Value) -> Value:
     if mode.recorder is None:
         return node if mode.grad else _severed(node)
     # A recording must replay what no_grad hides, so the operands stay, behind a cut edge.
-    mode.recorder.created()
+    mode.recorder.created(node)
     return node if mode.grad or node._op is ops.detach else node.detach()
 
 
