@@ -4,6 +4,11 @@ from autograd_core import pictures
 from autograd_core.anomaly import detect_anomaly
 from autograd_core.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.calculus import grad, gradients, hessian, jacobian, value_and_grad
+from autograd_core.compiler.descent import Descent
+from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
+from autograd_core.compiler.program import Program, compile
+from autograd_core.compiler.threads import get_threads, set_threads
+from autograd_core.compiler.update import update
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
 from autograd_core.gradcheck import gradcheck
 from autograd_core.modes import Scope, no_grad, scope
@@ -51,9 +56,14 @@ from autograd_core.value import COMPILED, Value
 
 __all__ = [
     "COMPILED",
+    "Descent",
+    "DivergenceError",
+    "EagerWarning",
     "Explanation",
     "Op",
     "Picture",
+    "Program",
+    "ReplayError",
     "Scope",
     "Tape",
     "Value",
@@ -64,6 +74,7 @@ __all__ = [
     "arctan2",
     "argmax",
     "clip",
+    "compile",
     "cos",
     "cosh",
     "detect_anomaly",
@@ -79,6 +90,7 @@ __all__ = [
     "gelu",
     "get_data",
     "get_grad",
+    "get_threads",
     "grad",
     "gradcheck",
     "gradients",
@@ -102,6 +114,7 @@ __all__ = [
     "sech",
     "set_data",
     "set_grad",
+    "set_threads",
     "sigmoid",
     "sin",
     "sinh",
@@ -113,6 +126,7 @@ __all__ = [
     "take",
     "tan",
     "tanh",
+    "update",
     "value_and_grad",
     "where",
 ]

@@ -5,6 +5,7 @@ the op table's rules, so the gradient comes out as a graph.
 """
 
 import heapq
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import Any
@@ -12,8 +13,8 @@ from typing import Any
 from autograd_core import ops
 from autograd_core.op import Op
 
-# What one consumer sends: its delta, the edge's slope, and whether the edge is live.
-_Message = tuple[Any, Any, Any]
+_Message = tuple[Any, Any]  # What one consumer sends, and whether its edge is live.
+_SHORT_SUM = 16  # More terms than this are summed in one node.
 
 
 def dependents(operands: Sequence[tuple[int, ...]], sources: Iterable[int]) -> list[bool]:
@@ -53,7 +54,7 @@ class Reverse:
     def run(self, root: int, targets: Sequence[int]) -> list[Any]:
         """The derivative of step `root` with respect to each target."""
         found: dict[int, Any] = dict.fromkeys(targets, 0.0)
-        self.send(root, 1.0, 1.0, True)
+        self.send(root, 1.0, True)
         while self._queue:
             step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
             delta, live = _collect(self._inbox.pop(step))
@@ -63,12 +64,12 @@ class Reverse:
                 self.visit(step, delta, live)
         return [found[target] for target in targets]
 
-    def send(self, step: int, delta: Any, slope: Any, live: Any) -> None:
-        """Add `delta * slope` to a step's delta wherever `live` holds."""
+    def send(self, step: int, term: Any, live: Any) -> None:
+        """Add a term to a step's delta wherever `live` holds."""
         if step in self._inbox:
-            self._inbox[step].append((delta, slope, live))
+            self._inbox[step].append((term, live))
         else:
-            self._inbox[step] = [(delta, slope, live)]
+            self._inbox[step] = [(term, live)]
             heapq.heappush(self._queue, -step)
 
     def visit(self, step: int, delta: Any, live: Any) -> None:
@@ -84,10 +85,9 @@ class Reverse:
             if slope is None:
                 continue
             cut = False if cuts is None else self.decide(cuts[i])
-            if cut is False:
-                self.send(behind[i], delta, slope, live)
-            elif cut is not True:
-                self.send(behind[i], delta, slope, ~cut if live is True else live & ~cut)
+            if cut is not True:
+                edge = live if cut is False else ~cut if live is True else live & ~cut
+                self.send(behind[i], _times(slope, delta), edge)
 
 
 def masked(delta: Any, live: Any) -> Any:
@@ -95,19 +95,20 @@ def masked(delta: Any, live: Any) -> Any:
     return delta if live is True else ops.where(live, delta, 0.0)
 
 
-def _collect(messages: list[_Message]) -> tuple[Any, Any]:
+def _collect(messages: list[_Message]) -> _Message:
     """Sum what the consumers sent. Returns the delta, and where it is live."""
     if len(messages) == 1:
-        delta, slope, live = messages[0]
-        return _times(delta, slope), live
-    lives = list({id(live): live for _, _, live in messages}.values())
+        return messages[0]
+    lives = list({id(live): live for _, live in messages}.values())
     if len(lives) == 1:
-        return ops.total(*[_times(delta, slope) for delta, slope, _ in messages]), lives[0]
-    total = ops.total(*[masked(_times(delta, slope), live) for delta, slope, live in messages])
-    return total, any(live is True for live in lives) or reduce(ops.logical_or, lives)
+        terms, live = [term for term, _ in messages], lives[0]
+    else:
+        terms = [masked(*message) for message in messages]
+        live = any(live is True for live in lives) or reduce(ops.logical_or, lives)
+    return reduce(operator.add, terms) if len(terms) <= _SHORT_SUM else ops.total(*terms), live
 
 
-def _times(delta: Any, slope: Any) -> Any:
+def _times(slope: Any, delta: Any) -> Any:
     if type(slope) is float and abs(slope) == 1:
         return delta if slope > 0 else -delta
     return slope if type(delta) is float and delta == 1 else slope * delta

@@ -1,0 +1,183 @@
+"""`Descent`: many steps of gradient descent on a recorded loss, without returning to Python."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from autograd_core import modes
+from autograd_core.bulk import get_data, set_data
+from autograd_core.calculus import Function
+from autograd_core.compiler import mean
+from autograd_core.compiler.arrays import as_floats
+from autograd_core.compiler.errors import DivergenceError
+from autograd_core.compiler.kernel import Floats, Indices
+from autograd_core.compiler.paths import Paths, naming_row
+from autograd_core.compiler.trainer import Trainer
+from autograd_core.compiler.update import UpdateRule, checked_settings, on_arrays, traced
+from autograd_core.value import Value
+
+
+class Descent:
+    """Minimise the mean of `f(row)` over batches of rows, by applying `rule` to `weights`.
+
+    `rule`, `state`, `settings` and `max_norm` are as for `update`, and `steps` is how many steps
+    came before. Other `Value`s that `f` captured are held fixed. Use it in a `with` block: leaving
+    it writes the weights and state back, also after Ctrl-C or divergence. Any other error puts
+    them back as they were at the last `sync`.
+    """
+
+    def __init__(
+        self,
+        f: Function,
+        rows: Any,
+        weights: Sequence[Value],
+        rule: UpdateRule,
+        state: Floats,
+        *,
+        batch_size: int,
+        steps: int = 0,
+        settings: Any = None,
+        max_norm: float | None = None,
+    ) -> None:
+        self._rows = as_floats(rows, "rows")
+        if self._rows.ndim != 2 or not self._rows.size:
+            raise ValueError(f"rows must be a table that is not empty, got {self._rows.shape}")
+        if operator.index(batch_size) < 1:
+            raise ValueError(f"batch_size must be at least 1, got {batch_size}")
+        self._batch_size = min(operator.index(batch_size), len(self._rows))
+        self._weights = list(weights)
+        self._column = {id(weight): i for i, weight in enumerate(self._weights)}
+        if len(self._column) != len(self._weights):
+            raise ValueError("a weight is listed twice")
+        self._rule, self._state, self._max_norm = rule, state, max_norm
+        self._settings = checked_settings(len(self._weights), state, settings, max_norm)
+        self.steps = operator.index(steps)
+        """How many steps have been made."""
+        self.losses: list[float] = []
+        """The mean loss over the rows of each finished epoch."""
+        self._f = f
+        self._record()
+        self.reload()
+
+    def _record(self) -> None:
+        with naming_row(0, len(self._rows)):
+            self._paths = Paths(self._f, self._rows[0], False, False, True, self._weights)
+        root = self._paths.root
+        columns: list[int] = []
+        if root is not None:
+            mean.require_scalar(root.recording.scalar, len(root.recording.outputs), "descent")
+            _require_leaves(root.leaves)
+            columns = [self._column.get(id(value), -1) for value in root.captured]
+        update = traced(self._rule, len(self._state), len(self._settings), bool(self._max_norm))
+        self._trainer = Trainer(
+            root, self._rows, columns, update, self._settings, self._batch_size, self._max_norm
+        )
+
+    @property
+    def native(self) -> bool:
+        """Whether the loss runs as native code, and not eagerly."""
+        return self._paths.root is not None
+
+    @property
+    def captured(self) -> list[Value]:
+        """The `Value`s that the loss of the first row depends on."""
+        if self._paths.root is not None:
+            return list(self._paths.root.recording.captured)
+        return mean.shares(self._paths, self._rows, np.arange(1))[0].values
+
+    def sync(self) -> None:
+        """Write the weights to their `Value`s, and the state to its array."""
+        table = self._trainer.read()
+        set_data(self._weights, table[0])
+        self._state[:] = table[1:]
+        self._synced = table, self.steps
+
+    def reload(self) -> None:
+        """Read the weights and the state, after something else has changed them."""
+        if self._paths.watch.rebound():
+            self._record()
+        table = np.vstack([get_data(self._weights), self._state])
+        self._trainer.write(table)
+        self._synced = table, self.steps
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, DivergenceError):
+            table, self.steps = self._synced
+            self._trainer.write(table)
+        self.sync()
+
+    def run(self, orders: Any, rates: Any) -> None:
+        """Run an epoch for each row of `orders`, which lists the rows to visit.
+
+        `rates` is a number, or one for each step. Raises `DivergenceError` at the first step whose
+        loss or result is not finite, and keeps the weights from before it.
+        """
+        order, size = self._checked(orders), len(self._rows)
+        starts = np.arange(0, size, self._batch_size)
+        bounds = np.append(np.add.outer(np.arange(0, len(order), size), starts), len(order))
+        count = len(bounds) - 1
+        rates = as_floats(rates, "rates")
+        if rates.shape not in ((), (count,)):
+            raise ValueError(f"got rates of shape {rates.shape} for {count} steps")
+        rates, losses, first = np.full(count, rates), np.empty(count), self.steps
+        checked = modes.LOCAL.mode.detector is not None
+        try:
+            while (done := self.steps - first) < count:
+                if self.native and not checked:
+                    batches = order, bounds[done:], rates[done:], losses[done:]
+                    if self._trainer.advance(self, *batches):
+                        continue
+                done = self.steps - first
+                batch = order[bounds[done] : bounds[done + 1]]
+                losses[done] = self._careful_step(batch, rates[done])
+        finally:
+            epochs = (self.steps - first) // len(starts)
+            sums = (losses[: epochs * len(starts)] / size).reshape(epochs, len(starts)).sum(axis=1)
+            self.losses += sums.tolist()
+
+    def _checked(self, orders: Any) -> Indices:
+        array, size = np.asarray(orders), len(self._rows)
+        if array.dtype.kind not in "iu" or array.shape[1:] != (size,):
+            raise ValueError(
+                f"orders must be integers of shape (epochs, {size}), got {array.dtype} {array.shape}"
+            )
+        if array.size and not 0 <= array.min() <= array.max() < size:
+            raise IndexError(f"orders must count rows from 0 to {size - 1}")
+        return np.ascontiguousarray(array, np.int64).ravel()
+
+    def _careful_step(self, batch: Indices, rate: float) -> float:
+        """A step that the native loop cannot make: rows take other paths, or numbers overflow."""
+        table = self._trainer.read()
+        set_data(self._weights, table[0])
+        shares = mean.shares(self._paths, self._rows, batch)
+        gradient = np.zeros(len(self._weights) + 1)  # The last entry takes the fixed Values'.
+        with np.errstate(all="ignore"):
+            for share in shares:
+                _require_leaves(share.leaves)
+                columns = [self._column.get(id(value), -1) for value in share.values]
+                gradient[columns] += share.gradient / len(batch)
+        loss, step = sum(share.loss for share in shares), self.steps + 1
+        arrays = table[0], gradient[:-1], table[1:], self._settings
+        table = np.vstack(on_arrays(self._rule, *arrays, rate, step, self._max_norm))
+        if not (np.isfinite(loss) and np.isfinite(table).all()):
+            what = "the update is not finite" if np.isfinite(loss) else f"the loss is {loss}"
+            raise DivergenceError(
+                f"training diverged at step {step}: {what}. The last finite weights were kept. "
+                "Lower the learning rate, clip the gradient, or find the op with detect_anomaly"
+            )
+        self._trainer.write(table)
+        self.steps = step
+        return loss
+
+
+def _require_leaves(leaves: bool) -> None:
+    if not leaves:
+        raise ValueError(
+            "the loss uses a Value that was computed outside it, and so would not follow the "
+            "weights as they change. Compute it inside the function, or detach() it"
+        )

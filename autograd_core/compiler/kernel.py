@@ -1,0 +1,152 @@
+"""`Kernel`: a task as native code, with the memory that it works in.
+
+Every address that native code sees comes from here, from arrays whose shapes the task fixes.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd_core.compiler import threads
+from autograd_core.compiler.derive import Task
+from autograd_core.compiler.lower import lower
+from autograd_core.compiler.native import jit
+from autograd_core.compiler.native.ir import Module
+from autograd_core.compiler.native.rows import FRAME, RowsWriter
+from autograd_core.compiler.products import ALIGNMENT, Model, find_products
+from autograd_core.compiler.record import Recording
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+T = TypeVar("T")
+
+_SHARE_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
+CALL_WORK = 2_000_000_000  # Multiply-adds in one native call, after which Ctrl-C is heard.
+_KEPT = 8
+
+
+def aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, and may be read for one vector past their end."""
+    spare = np.zeros(size + 2 * ALIGNMENT)
+    start = -(address(spare) // 8) % ALIGNMENT
+    return spare[start : start + size]
+
+
+def address(array: NDArray[Any]) -> int:
+    """Where an array's data starts."""
+    return array.ctypes.data
+
+
+class Workspace:
+    """The memory for one thread's calls of a kernel. Its frame starts out set for `self.row`."""
+
+    def __init__(self, kernel: "Kernel") -> None:
+        self.slots = aligned(kernel.words)
+        self.weights = aligned(len(kernel.model.buffer))
+        self.weights[:] = kernel.model.buffer
+        self.sums = aligned(kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0)
+        self.row, self.results = np.zeros(kernel.inputs), np.zeros(kernel.columns)
+        self.order = np.zeros(1, np.int64)
+        self.frame = self.frame_for(self.row, self.order, self.weights, self.results)
+        self.frame_address = address(self.frame)
+
+    def frame_for(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Indices:
+        """A frame for `rows`, valid while these arrays and this workspace live."""
+        words = {"rows": rows, "order": order, "weights": weights, "results": results}
+        words |= {"slots": self.slots, "sums": self.sums}
+        return np.array([address(words[x]) if x in words else len(order) for x in FRAME], np.int64)
+
+
+class Kernel:
+    """Native code for one task. `extend` may add functions that call it to the module."""
+
+    def __init__(
+        self,
+        model: Model,
+        task: Task,
+        wide: bool,
+        extend: Callable[[Module, RowsWriter], object] | None = None,
+    ) -> None:
+        target = jit.host()
+        assert target is not None
+        module = Module(target)
+        writer = RowsWriter(module, model, lower(task), wide)
+        if extend is not None:
+            extend(module, writer)
+        self.code = jit.Code(str(module), target)
+        self.function = self.code.function("rows")
+        self._referenced = module.arrays, writer.hasty_code, writer.hasty and writer.hasty.arrays
+        self.model, self.words, self.work, self.tile = model, writer.words, writer.work, writer.tile
+        self.inputs, self.columns, self.adds_up = task.inputs, len(task.results), bool(task.sums)
+        self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
+        self.idle: list[Workspace] = []
+
+    def borrow(self) -> Workspace:
+        """A workspace that no other call is using. Append it to `idle` when done."""
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return Workspace(self)
+
+    def run(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Floats:
+        """Run the rows numbered in `order`. Fills their rows of `results`, and returns the sums."""
+        assert rows.shape[1] == self.inputs and results.shape == (len(rows), self.columns)
+        assert rows.flags.c_contiguous and order.flags.c_contiguous and results.flags.c_contiguous
+        tiles = -(-len(order) // self.tile)
+        shares = max(1, min(threads.get_threads(), len(order) * self.work // _SHARE_WORK, tiles))
+        each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
+        spaces = [self.borrow() for _ in range(shares)]
+        buffer = spaces[0].weights
+        buffer[self.model.places] = weights
+        total = np.zeros(len(spaces[0].sums))
+        parts = [order[start : start + each] for start in range(0, len(order), each)]
+        for first in range(0, len(parts), shares):
+            busy = list(zip(spaces, parts[first : first + shares], strict=False))
+            frames = [space.frame_for(rows, part, buffer, results) for space, part in busy]
+            owner = self, rows, results, busy, frames
+            threads.run_all(self.function, [address(frame) for frame in frames], owner)
+            with np.errstate(all="ignore"):
+                for space, _ in busy:
+                    total += space.sums
+        self.idle += spaces
+        return total
+
+
+class Kernels:
+    """The kernels of one recording, made on first use. Recordings that are alike share them."""
+
+    _live: "WeakValueDictionary[Hashable, Kernels]" = WeakValueDictionary()
+    _kept: "dict[Kernels, None]" = {}  # noqa: RUF012
+
+    def __init__(self, recording: Recording, weights: int) -> None:
+        self.model = find_products(recording, weights)
+        self.made: dict[Hashable, Kernel] = {}
+
+    @classmethod
+    def of(cls, recording: Recording, weights: int, keep: bool) -> "Kernels":
+        """The kernels for a recording. With `keep`, the latest few outlive their programs."""
+        key = recording.key, weights, jit.host()
+        with jit.LOCK:
+            kernels = cls._live.get(key) or cls._live.setdefault(key, cls(recording, weights))
+            if keep:
+                _keep_latest(cls._kept, kernels, None)
+            return kernels
+
+    def get(self, key: Hashable, make: Callable[[Model], Kernel]) -> Kernel:
+        """The kernel for `key`, which `make` compiles if need be."""
+        kernel = self.made.get(key)
+        if kernel is None:
+            with jit.LOCK:
+                kernel = self.made.get(key) or make(self.model)
+                _keep_latest(self.made, key, kernel, 2 * _KEPT)
+        return kernel
+
+
+def _keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > size:
+        del cache[next(iter(cache))]

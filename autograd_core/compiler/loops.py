@@ -1,0 +1,72 @@
+"""Find the repeats in a sequence, so that a tape can be rolled back into loops.
+
+A tape is its program's loops unrolled. Rolled up again it compiles in a fraction of the time, and
+runs from the instruction cache.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_FEWEST_TRIPS = 4
+_SHORTEST_LOOP = 24  # Counted over all its trips.
+_LONGEST_BODY = 4096
+_WINDOWS = (1, 4, 16, 64, 256, 1024)
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Run(NamedTuple):
+    """`trips` repeats of the `period` items at `start`. A run of one trip is straight-line."""
+
+    start: int
+    period: int
+    trips: int
+
+
+def runs(codes: Sequence[int]) -> Iterator[Run]:
+    """Cover the sequence with runs. Greedy: at each place, the loop that saves the most."""
+    array = np.array(codes, np.uint64)
+    text = array.astype(np.uint32).tobytes()
+    periods = _likely_periods(array)
+    done = 0
+    for start in np.flatnonzero(periods.any(axis=1)).tolist():
+        if start < done:
+            continue
+        loops = [_extend(text, start, p) for p in sorted(set(periods[start].tolist()) - {0})]
+        best = max(loops, key=lambda run: run.period * (run.trips - 1))
+        if best.trips >= _FEWEST_TRIPS and best.period * best.trips >= _SHORTEST_LOOP:
+            if start > done:
+                yield Run(done, start - done, 1)
+            yield best
+            done = start + best.period * best.trips
+    if done < len(codes):
+        yield Run(done, len(codes) - done, 1)
+
+
+def _likely_periods(codes: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """For each place and window size, the distance at which that window keeps recurring, or 0."""
+    periods = np.zeros((len(codes), len(_WINDOWS)), np.intp)
+    hashes, width = codes + np.uint64(1), 1
+    for column, window in enumerate(_WINDOWS):
+        if len(codes) < max(2 * window, _SHORTEST_LOOP):
+            break
+        while width < window:
+            mixed = hashes[:-width] * _MIX
+            hashes, width = (mixed ^ (mixed >> np.uint64(29))) + hashes[width:], 2 * width
+        order = np.argsort(hashes, kind="stable")
+        recurs = hashes[order[1:]] == hashes[order[:-1]]
+        places, gaps = order[:-1][recurs], np.diff(order)[recurs]
+        later = np.minimum(places + 2 * gaps, len(hashes) - 1)
+        likely = (hashes[later] == hashes[places]) & (gaps <= _LONGEST_BODY)
+        periods[places[likely], column] = gaps[likely]
+    return periods
+
+
+def _extend(text: bytes, start: int, period: int) -> Run:
+    first, size = 4 * start, 4 * period
+    body, trips = text[first : first + size], 1
+    while text.startswith(body, first + trips * size):
+        trips += 1
+    return Run(start, period, trips)

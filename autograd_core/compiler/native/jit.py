@@ -1,0 +1,93 @@
+"""The one module that touches llvmlite: describe the processor, and turn assembly into code."""
+
+import ctypes
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+LOCK = threading.RLock()
+"""Held while recording or compiling. A fork waits for it, so that no child finds half a job."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit
+    )
+
+
+class Target(NamedTuple):
+    """A processor, as LLVM names it."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    @property
+    def width(self) -> int:
+        """How many float64s fit a vector register."""
+        features = self.features.split(",")
+        return 8 if "+avx512f" in features else 4 if "+avx" in features else 2
+
+    @property
+    def registers(self) -> int:
+        """How many vector registers there are."""
+        return 16 if self.triple.startswith("x86") and self.width < 8 else 32
+
+
+@functools.cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm
+
+
+@functools.cache
+def host() -> Target | None:
+    """This machine's processor, or None where llvmlite is not installed."""
+    try:
+        llvm = _llvm()
+    except ImportError:
+        return None
+    features = llvm.get_host_cpu_features().flatten()
+    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+def target_machine(target: Target, optimise: bool = True) -> Any:
+    """LLVM's code generator for a processor."""
+    generator = _llvm().Target.from_triple(target.triple)
+    return generator.create_target_machine(
+        target.cpu, target.features, opt=2 if optimise else 0, jit=True
+    )
+
+
+class Code:
+    """Machine code, freed with this object."""
+
+    def __init__(self, assembly: str, target: Target, optimise: bool = True) -> None:
+        llvm = _llvm()
+        with LOCK:
+            # A context keeps every constant that it has seen, so each module gets its own.
+            context = llvm.create_context()
+            module = llvm.parse_assembly(assembly, context)
+            self._engine = llvm.create_mcjit_compiler(module, target_machine(target, optimise))
+            self._engine.finalize_object()
+        # At exit, another thread may still be running the code.
+        weakref.finalize(self, _free, self._engine, context).atexit = False
+
+    def address(self, name: str) -> int:
+        """Where a function starts."""
+        return int(self._engine.get_function_address(name))
+
+    def function(self, name: str) -> Callable[[int], None]:
+        """A function of one pointer. It runs without the GIL, and must not outlive this object."""
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address(name))
+
+
+def _free(engine: Any, context: Any) -> None:
+    with LOCK:
+        engine.close()
+        context.close()

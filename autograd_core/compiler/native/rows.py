@@ -1,0 +1,176 @@
+"""Write the function that runs a task over rows of data, a tile of rows at a time."""
+
+from collections.abc import Sequence
+
+from autograd_core.compiler.derive import Outer, Task
+from autograd_core.compiler.native import blocks
+from autograd_core.compiler.native.ir import Function, Int, Module, pointer
+from autograd_core.compiler.native.jit import Code
+from autograd_core.compiler.native.matrices import Matrices
+from autograd_core.compiler.native.vector_math import VectorLanes
+from autograd_core.compiler.products import ALIGNMENT, Model, padded
+from autograd_core.compiler.schedule import Schedule, Step
+
+FRAME = ("rows", "order", "count", "weights", "slots", "results", "sums")
+"""The words that the function `rows` finds at its argument.
+
+It runs the rows numbered in `order[:count]`, writes each one's results to the same row of
+`results`, and overwrites `sums`. `slots` is its working memory.
+"""
+
+_FUNCTION_STEPS = 400  # LLVM's time per step grows with the size of a function.
+_OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
+_INLINED_STEPS = 1_000  # With more steps than this, vector functions are called, not copied.
+_TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
+
+
+class RowsWriter:
+    """Writes `rows` for a lowered task. Unless `wide`, it takes one row at a time, in scalars."""
+
+    def __init__(self, module: Module, model: Model, task: Task, wide: bool) -> None:
+        self.module, self.model, self.task = module, model, task
+        self.schedule = schedule = Schedule(task)
+        self.places = model.places.tolist()
+        views = [schedule.graph.details[node] for node in schedule.vectors]
+        self.width = self.tile = module.target.width if wide else 1
+        if wide and views:
+            self.tile *= module.target.registers // 8
+            while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
+                self.tile //= 2
+        self.matrices = Matrices(module, self.tile)
+        every_block = [block for stage in schedule.stages for block in stage.blocks]
+        self.steps = sum(map(len, every_block))
+        straight = sum(len(block) for block in every_block if len(block[0].nodes) == 1)
+        # Code that runs once a row and is this long does not repay the optimiser's time.
+        self.hasty = Module(module.target) if straight > _OPTIMISED_STEPS else None
+        self.hasty_code: Code | None = None
+
+        self.scratch = padded(schedule.size * self.tile)
+        longest = max([max(view.rows, view.columns) for view in views], default=0)
+        self.words = self.scratch + padded(longest) * self.tile
+        """The size of `slots`."""
+        multiplies = sum(view.rows * view.columns for view in views)
+        multiplies += sum(view.rows * view.columns for view, _, _ in task.outers)
+        scalar_steps = sum(len(block) * len(block[0].nodes) for block in every_block)
+        self.work = multiplies + 4 * scalar_steps + 4 * task.inputs + 8
+        """The cost of a row, in multiply-adds."""
+        self._write()
+
+    def _write(self) -> None:
+        functions = [self._block_functions(stage.blocks) for stage in self.schedule.stages]
+        if self.hasty is not None:
+            self.hasty_code = Code(str(self.hasty), self.module.target, optimise=False)
+
+        f = self.module.function("rows", "ptr %frame")
+        for i, name in enumerate(FRAME):
+            f.do(f"%{name} = load {'i64' if name == 'count' else 'ptr'}, ptr {f.at('%frame', i)}")
+        overwritten = self._clear_sums(f)
+        with f.loop("%count", step=self.tile) as tile:
+            order = f.at("%order", tile.index)
+            count = f.min(f.sub("%count", tile.index), self.tile)
+            self._read_inputs(f, order, count)
+            for stage, parts in zip(self.schedule.stages, functions, strict=True):
+                for product in stage.products:
+                    self._product(f, product, count)
+                with f.loop(count, step=self.width) as vector:
+                    slots, left = f.at("%slots", vector.index), f.sub(count, vector.index)
+                    for part in parts:
+                        arguments = f"ptr {slots}", "ptr %weights", "ptr %sums", f"i64 {left}"
+                        f.call(self._callee(part), *arguments)
+            for outer in self.schedule.outers:
+                first = outer.view.offset in overwritten
+                overwritten.discard(outer.view.offset)
+                self._outer(f, outer, count, f.test(tile.index, "ne", 0) if first else "true")
+            self._write_results(f, order, count)
+
+    def _block_functions(self, stage: list[list[Step]]) -> list[Function]:
+        functions: list[Function] = []
+        steps = 0
+        for block in stage:
+            home = self.hasty if self.hasty and len(block[0].nodes) == 1 else self.module
+            # Between hasty blocks, a short loop is not worth a function of its own.
+            if self.hasty and len(block) * len(block[0].nodes) < _FUNCTION_STEPS:
+                home = self.hasty
+            if not functions or functions[-1].module is not home or steps > _FUNCTION_STEPS:
+                functions.append(home.function(f"steps_{len(home.functions)}", blocks.PARAMETERS))
+                steps = 0
+            lanes = VectorLanes(functions[-1], self.width)
+            lanes.inline = self.steps <= _INLINED_STEPS
+            blocks.BlockWriter(lanes, self.schedule, self.places, self.tile).write(block)
+            steps += len(block)
+        return functions
+
+    def _callee(self, function: Function) -> str:
+        if self.hasty_code is None or function.module is self.module:
+            return function.name
+        return pointer(self.hasty_code.address(function.name))
+
+    def _table(self, nodes: Sequence[int]) -> str:
+        return self.module.array([self.schedule.slots[node] * self.tile for node in nodes])
+
+    def _clear_sums(self, f: Function) -> set[int]:
+        """Zero the sums, except matrices that an outer product alone fills. Returns those."""
+        if not self.task.sums:
+            return set()
+        spans = {
+            view.offset: max(view.rows * view.row_stride, view.columns * view.column_stride)
+            for view, _, _ in self.task.outers
+        }
+        spans = {
+            start: size
+            for start, size in sorted(spans.items())
+            if not any(start <= place < start + size for place in self.task.sums)
+        }
+        done = 0
+        for start, size in [*spans.items(), (self.model.trainable + ALIGNMENT, 0)]:
+            if start > done:
+                arguments = f"ptr {f.at('%sums', done)}", "i8 0", f"i64 {8 * (start - done)}"
+                f.call("llvm.memset.p0.i64", *arguments, "i1 false")
+            done = start + size
+        return set(spans)
+
+    def _read_inputs(self, f: Function, order: str, count: Int) -> None:
+        inputs = self.task.inputs
+        if self.tile > 1:
+            self.matrices.transpose(f, "%rows", order, inputs, count, inputs, "%slots", self.tile)
+            return
+        row = f.at("%rows", f.mul(f.load(order), inputs))
+        f.call("llvm.memcpy.p0.p0.i64", "ptr %slots", f"ptr {row}", f"i64 {8 * inputs}", "i1 false")
+
+    def _product(self, f: Function, node: int, count: Int) -> None:
+        view = self.schedule.graph.details[node]
+        f.call(
+            self.matrices.product(view),
+            f"ptr {f.at('%weights', view.offset)}",
+            "ptr %slots",
+            f"ptr {self._table(self.schedule.vectors[node])}",
+            f"ptr {f.at('%slots', self.schedule.slots[node] * self.tile)}",
+            f"ptr {f.at('%slots', self.scratch)}",
+            f"i64 {count}",
+        )
+
+    def _outer(self, f: Function, outer: Outer, count: Int, adds: str) -> None:
+        view, left, right = outer
+        if view.column_stride != 1:
+            view, left, right = view.transposed(), right, left
+        f.call(
+            self.matrices.outer(view),
+            f"ptr {f.at('%sums', view.offset)}",
+            "ptr %slots",
+            f"ptr {self._table(left)}",
+            f"ptr {self._table(right)}",
+            f"ptr {f.at('%slots', self.scratch)}",
+            f"i64 {count}",
+            f"i1 {adds}",
+        )
+
+    def _write_results(self, f: Function, order: str, count: Int) -> None:
+        results = self.schedule.results
+        if not results:
+            return
+        table = self._table(results)
+        with f.loop(count) as lane:
+            row = f.at("%results", f.mul(f.load(order, lane.index), len(results)))
+            slots = f.at("%slots", lane.index)
+            with f.loop(len(results)) as column:
+                f.store(f.load(slots, f.load(table, column.index)), row, column.index)

@@ -1,0 +1,144 @@
+"""The recordings of one function: a tree of paths, which forks at the guards that rows fail."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from autograd_core.calculus import Function
+from autograd_core.compiler.derive import Task
+from autograd_core.compiler.errors import ReplayError, warn_eager
+from autograd_core.compiler.kernel import Floats, Indices, Kernel, Kernels
+from autograd_core.compiler.native import jit
+from autograd_core.compiler.products import Model
+from autograd_core.compiler.record import MAX_OPS, Recording, record, record_twice
+from autograd_core.compiler.watch import Watch
+from autograd_core.value import Value
+
+MAX_PATHS = 64
+
+_said_no_llvm = False
+
+
+class Path:
+    """One recording, its kernels, and the paths that leave it at a guard later than `depth`.
+
+    `captured` holds the Values that it read, then any other `weights`, which need a place too.
+    """
+
+    def __init__(
+        self, recording: Recording, depth: int, keep: bool, weights: Sequence[Value] = ()
+    ) -> None:
+        self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
+        self.captured = list(dict.fromkeys([*recording.captured, *weights]))
+        self.leaves = not any(value.operands for value in self.captured)
+        self.kernels = Kernels.of(recording, len(self.captured), keep)
+        self.forks: dict[int, Path] = {}
+
+    def kernel(self, task: Callable[[Model], Task], wide: bool) -> Kernel:
+        """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them."""
+
+        def make(model: Model) -> Kernel:
+            made = task(model)
+            return Kernel(model, made, wide or made.passes > 0)
+
+        return self.kernels.get((task, wide), make)
+
+
+class Paths:
+    """Every path through `f` seen so far. `root` is None if `f` has to run eagerly."""
+
+    def __init__(
+        self,
+        f: Function,
+        row: Floats,
+        scalar: bool,
+        strict: bool,
+        keep: bool,
+        weights: Sequence[Value] = (),
+    ) -> None:
+        global _said_no_llvm
+        self.f, self.scalar, self.strict, self.keep = f, scalar, strict, keep
+        self.all: list[Path] = []
+        self.root: Path | None = None
+        self._full = False
+        with jit.LOCK, self._unless_refused():
+            recording = record_twice(f, row.tolist(), scalar)
+            if jit.host() is not None:
+                self.root = Path(recording, -1, keep, weights)
+                self.all.append(self.root)
+            elif not _said_no_llvm:
+                _said_no_llvm = True
+                warn_eager("llvmlite is not installed, so compiled code runs eagerly")
+        self.watch = Watch(f)
+
+    @contextmanager
+    def _unless_refused(self) -> Iterator[None]:
+        try:
+            yield
+        except ReplayError as error:
+            if self.strict:
+                raise
+            self.root, self._full = None, True
+            warn_eager(f"running eagerly, which is slow: {error}")
+
+    def route(
+        self, rows: Floats, order: Indices, run: Callable[[Path, Indices], Floats | None]
+    ) -> Indices:
+        """Take each row of `order` to its own path, and return those that must run eagerly.
+
+        `run(path, order)` tries rows on a path. It returns how many guards each row passed, or
+        None if all rows passed them all.
+        """
+        eager = [order[:0]]
+        pending = [(self.root, order)]
+        while pending:
+            path, order = pending.pop()
+            if path is None:
+                eager.append(order)
+            elif (passed := run(path, order)) is not None:
+                for guard in np.unique(passed[passed < path.guards]).astype(int).tolist():
+                    strays = order[passed == guard]
+                    with naming_row(strays[0], len(rows)):
+                        pending.append((self.fork(path, guard, rows[strays[0]]), strays))
+        return np.concatenate(eager)
+
+    def fork(self, path: Path, guard: int, row: Floats) -> Path | None:
+        """The path for rows that fail a guard, recorded at `row` if it is new."""
+        with jit.LOCK:
+            if guard in path.forks or self._full:
+                return path.forks.get(guard)
+            if len(self.all) == MAX_PATHS or sum(p.recording.ops for p in self.all) > MAX_OPS:
+                self._full = True
+                warn_eager(
+                    f"the function has more than {len(self.all)} paths, so rows on new ones run "
+                    f"eagerly, which is slow. The test at {path.recording.guards[guard].line} "
+                    "would be one path if written with ac.where"
+                )
+                return None
+            with self._unless_refused():
+                recording = record(self.f, row.tolist(), self.scalar, self.watch)
+                self.watch = Watch(self.f)  # `f` itself may have rebound something: a counter, say.
+                # On a knife's edge, native code can round a test the other way. Eager is right.
+                if path.recording.fork(recording) == guard > path.depth:
+                    _check_same_shape(path.recording, recording)
+                    path.forks[guard] = Path(recording, guard, self.keep)
+                    self.all.append(path.forks[guard])
+            return path.forks.get(guard)
+
+
+def _check_same_shape(a: Recording, b: Recording) -> None:
+    shapes = ["a number" if r.scalar else f"a sequence of {len(r.outputs)}" for r in (a, b)]
+    if shapes[0] != shapes[1]:
+        raise ValueError(f"the function returns {shapes[0]} on one path, {shapes[1]} on another")
+
+
+@contextmanager
+def naming_row(row: int, rows: int) -> Iterator[None]:
+    """Add the row's number to whatever the function raises."""
+    try:
+        yield
+    except Exception as error:
+        if rows > 1:
+            error.add_note(f"in row {row}")
+        raise

@@ -1,0 +1,203 @@
+"""`compile` and `Program`: a function's values and derivatives, from native code."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_core import calculus, modes
+from autograd_core.bulk import get_data, get_grad, set_grad
+from autograd_core.calculus import Function, as_argument, as_outputs
+from autograd_core.compiler import derive, mean
+from autograd_core.compiler.arrays import as_floats
+from autograd_core.compiler.kernel import Floats, Indices, Kernel
+from autograd_core.compiler.paths import Path, Paths, naming_row
+from autograd_core.compiler.products import Model
+from autograd_core.value import Value
+
+
+class _Query(NamedTuple):
+    """One thing to ask of a function, natively and eagerly. Either way the answer is flat."""
+
+    task: Callable[[Model], derive.Task]
+    eager: Callable[[Function, Any], Any]
+
+
+def _eager_value(f: Function, x: Any) -> Floats:
+    scalar = np.ndim(x) == 0
+    return get_data(as_outputs(f(as_argument(list(map(Value, np.ravel(x))), scalar)))[0])
+
+
+_VALUE = _Query(derive.value_task, _eager_value)
+_GRADIENT = _Query(derive.gradient_task, lambda f, x: np.append(*calculus.value_and_grad(f)(x)))
+_JACOBIAN = _Query(derive.jacobian_task, lambda f, x: calculus.jacobian(f)(x))
+_HESSIAN = _Query(derive.hessian_task, lambda f, x: calculus.hessian(f)(x))
+
+
+def compile(f: Function, x0: Any, *, strict: bool = True, cache: bool = False) -> "Program":
+    """Record the pure function `f` at `x0`, a number or a flat sequence.
+
+    Raises `ReplayError` if a recording could give a stale answer; without `strict`, the program
+    runs eagerly instead and warns once. With `cache`, its native code outlives it for a while, so
+    that recording the same function again does not compile it again.
+    """
+    return Program(f, x0, strict, cache)
+
+
+class Program:
+    """A recorded function. It gives the eager answer or an error, never a stale one.
+
+    Each method takes an `x` shaped like `x0`, or an array of such rows for one result a row.
+    """
+
+    def __init__(self, f: Function, x0: Any, strict: bool = True, cache: bool = False) -> None:
+        if not callable(f):
+            raise TypeError(f"expected a function to compile, got {f!r:.60}")
+        self._x0 = as_floats(x0, "x0").copy()
+        if self._x0.ndim > 1 or not self._x0.size:
+            raise ValueError(f"x0 must be a number or a flat sequence, got shape {self._x0.shape}")
+        self._f, self._strict, self._cache = f, strict, cache
+        self._x_shape = self._x0.shape
+        self._record(self._x0.ravel())
+
+    def _record(self, row: Floats) -> None:
+        paths = Paths(self._f, row, not self._x_shape, self._strict, self._cache)
+        if paths.root is not None:
+            outputs, scalar = len(paths.root.recording.outputs), paths.root.recording.scalar
+        else:
+            with modes.no_grad():
+                values, scalar = as_outputs(
+                    self._f(as_argument(list(map(Value, row)), not self._x_shape))
+                )
+            outputs = len(values)
+        self._y_shape = () if scalar else (outputs,)
+        self._paths = paths
+
+    @property
+    def native(self) -> bool:
+        """Whether the program runs as native code, and not eagerly."""
+        return self._paths.root is not None
+
+    @property
+    def captured(self) -> list[Value]:
+        """The `Value`s from outside that the recorded paths read."""
+        return list({value: None for path in self._paths.all for value in path.captured})
+
+    def __call__(self, x: Any) -> Any:
+        """The function's value."""
+        return _shaped(self._answer(_VALUE, x), self._y_shape)
+
+    def value_and_grad(self, x: Any) -> tuple[Any, Any]:
+        """The function's value, and its gradient in `x`."""
+        answer = self._answer(_GRADIENT, x)
+        if answer.ndim == 1:
+            return answer.item(0), answer[1:] if self._x_shape else answer.item(1)
+        return answer[:, 0].copy(), _shaped(answer[:, 1:], self._x_shape)
+
+    def grad(self, x: Any) -> Any:
+        """The gradient in `x`."""
+        return self.value_and_grad(x)[1]
+
+    def jacobian(self, x: Any) -> Any:
+        """The gradient in `x` of each output."""
+        return _shaped(self._answer(_JACOBIAN, x), self._y_shape + self._x_shape)
+
+    def hessian(self, x: Any) -> Any:
+        """The second derivatives in `x`."""
+        return _shaped(self._answer(_HESSIAN, x), self._x_shape * 2)
+
+    def backward(self, rows: Any) -> float:
+        """The mean of the function over the rows. Adds its gradient to what it captured."""
+        table, _ = self._prepare(rows)
+        mean.require_scalar(not self._y_shape, sum(self._y_shape), "backward")
+        if not len(table):
+            raise ValueError("backward needs at least one row")
+        shares = mean.shares(self._paths, table, np.arange(len(table)))
+        with np.errstate(all="ignore"):
+            if all(share.leaves for share in shares):
+                for _, values, gradient, _ in shares:
+                    set_grad(values, get_grad(values) + gradient / len(table))
+            else:
+                values = [value for share in shares for value in share.values]
+                gradient = np.concatenate([share.gradient for share in shares])
+                mean.handed_on(values, gradient / len(table)).backward()
+        return sum(share.loss for share in shares) / len(table)
+
+    def __repr__(self) -> str:
+        name, paths = getattr(self._f, "__name__", type(self._f).__name__), self._paths.all
+        counts = {"input": self._x0.size, "output": sum(self._y_shape) if self._y_shape else 1}
+        if self.native:
+            counts["op"] = sum(path.recording.ops for path in paths)
+            counts |= {"captured value": len(self.captured), "path": len(paths)}
+        facts = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
+        return f"<Program {name}: {', '.join(facts)}, {'native' if self.native else 'eager'}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self._f, self._x0, self._strict, self._cache)
+
+    def _prepare(self, x: Any) -> tuple[Floats, bool]:
+        """`x` as rows, and whether it was a single one. Records again if a variable was rebound."""
+        array = as_floats(x, "x")
+        single = array.shape == self._x_shape
+        if not single and array.shape[1:] != self._x_shape:
+            expected = f"{self._x0.size} inputs" if self._x_shape else "a number"
+            got = f"{array.shape[-1]} (shape {array.shape})" if array.ndim else "a number"
+            raise ValueError(f"the program was recorded on {expected}, but was given {got}")
+        rows = array.reshape(-1, self._x0.size)
+        if len(rows) and self._paths.watch.rebound():
+            self._record(rows[0])
+        return rows, single
+
+    def _answer(self, query: _Query, x: Any) -> Floats:
+        """The flat answer for one `x`, or a table of them for rows."""
+        rows, single = self._prepare(x)
+        if query is _GRADIENT or query is _HESSIAN:
+            mean.require_scalar(not self._y_shape, sum(self._y_shape), "a gradient or Hessian")
+        outputs, inputs = sum(self._y_shape) if self._y_shape else 1, self._x0.size
+        size = {_VALUE: outputs, _GRADIENT: 1 + inputs, _JACOBIAN: outputs * inputs}
+        table = np.empty((len(rows), size.get(query, inputs * inputs) + 1))
+        doubtful: list[int] = []
+
+        def run(path: Path, order: Indices) -> Floats | None:
+            kernel = path.kernel(query.task, not single)
+            _run(kernel, rows, order, get_data(path.captured), table)
+            passed = table[order, -1] if path.guards else None
+            if not kernel.exact:
+                answers = table[order]
+                doubts = ~np.isfinite(answers).all(axis=1) & (answers[:, -1] == path.guards)
+                doubtful.extend(order[doubts].tolist())
+            return passed
+
+        order = np.arange(len(rows))
+        if len(rows) and modes.LOCAL.mode.detector is None:
+            order = self._paths.route(rows, order, run)
+        for i in [*order.tolist(), *doubtful]:
+            with naming_row(i, len(rows)), modes.no_grad():
+                answer = np.ravel(query.eager(self._f, rows[i].reshape(self._x_shape)))
+                if len(answer) != table.shape[1] - 1:
+                    raise ValueError("the function's number of outputs differs from row to row")
+                table[i, :-1] = answer
+        return table[0, :-1] if single else table[:, :-1]
+
+
+def _run(kernel: Kernel, rows: Floats, order: Indices, weights: Floats, table: Floats) -> None:
+    """Run a kernel, and put its results in the table in the order in which Jacobians are read."""
+    if not kernel.passes:
+        kernel.run(rows, order, weights, table)
+    else:
+        seeded = np.empty((len(order), kernel.passes, kernel.inputs))
+        seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(kernel.passes)
+        lines = np.empty((len(order), kernel.passes, kernel.columns))
+        flat = seeded.reshape(-1, kernel.inputs)
+        kernel.run(flat, np.arange(len(flat)), weights, lines.reshape(-1, kernel.columns))
+        table[order, :-1] = lines[:, :, :-1].reshape(len(order), -1)
+        table[order, -1] = lines[:, 0, -1]
+    if kernel.transposed:
+        matrices = table[order, :-1].reshape(len(order), rows.shape[1], -1)
+        table[order, :-1] = matrices.transpose(0, 2, 1).reshape(len(order), -1)
+
+
+def _shaped(answer: Floats, shape: tuple[int, ...]) -> Any:
+    if answer.ndim == 1 and not shape:
+        return answer.item()
+    return np.ascontiguousarray(answer).reshape(answer.shape[:-1] + shape)

@@ -1,0 +1,194 @@
+"""Run a function on `Value`s and write down what it did, as a `Graph`.
+
+The graph is the forward pass exactly as it ran. Nothing is merged or reordered before it is
+differentiated, so its gradient meets the same infinities and NaNs as the eager one.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from autograd_core import modes
+from autograd_core.blame import Line, user_line
+from autograd_core.calculus import Function, as_argument, as_outputs
+from autograd_core.compiler.errors import ReplayError
+from autograd_core.compiler.graph import INPUT, WEIGHT, Graph, Term
+from autograd_core.compiler.watch import Watch
+from autograd_core.op import Op
+from autograd_core.value import Value, now, peek
+
+MAX_OPS = 4_000_000
+
+
+class Guard(NamedTuple):
+    """One `if` or `while` on a `Value`."""
+
+    outcome: bool
+    line: Line
+    size: int  # The graph and the captured Values up to these counts came before the branch.
+    captured: int
+
+
+@dataclass
+class Recording:
+    """One path through a function."""
+
+    graph: Graph
+    inputs: int  # The inputs are the graph's first nodes.
+    outputs: list[int]
+    scalar: bool  # Whether the function returned a bare number.
+    guards: list[Guard]
+    passed: int  # The node that counts the guards a row passes before it fails one.
+    captured: list[Value]
+    ops: int
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for two recordings only if the same native code serves both."""
+        return self.graph.key(), tuple(self.outputs), self.scalar, self.passed, len(self.guards)
+
+    def fork(self, other: "Recording") -> int | None:
+        """The guard at which the two part ways, if any. Raises if they differ before it."""
+        for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
+            if mine.outcome != theirs.outcome:
+                same = self.graph.key(mine.size) == other.graph.key(theirs.size)
+                if same and _identical(self.captured[: mine.captured], other.captured):
+                    return index
+                break
+        else:
+            if self.key == other.key and _identical(self.captured, other.captured):
+                return None
+        raise ReplayError(
+            "two recordings of the function disagree, though no test of a Value led them apart. "
+            "It draws random numbers, or reads an attribute or array that has changed. Pass such "
+            "data in x or hold it in a Value, or compile the function again"
+        )
+
+
+def _identical(values: list[Value], others: list[Value]) -> bool:
+    return list(map(id, values)) == list(map(id, others[: len(values)]))
+
+
+def record_twice(f: Function, row: Sequence[float], scalar: bool) -> Recording:
+    """Record `f`, and make sure that a second run does the same."""
+    watch = Watch(f)
+    earlier = record(f, row, scalar)
+    try:
+        return _repeat(earlier, record(f, row, scalar, watch))
+    except ReplayError:
+        # A first call may differ from the rest, by making weights or filling a cache.
+        return _repeat(record(f, row, scalar, Watch(f)), record(f, row, scalar))
+
+
+def _repeat(earlier: Recording, later: Recording) -> Recording:
+    fork = earlier.fork(later)
+    if fork is not None:
+        raise ReplayError(f"the test at {later.guards[fork].line} varies for the same input")
+    return later
+
+
+def record(
+    f: Function, row: Sequence[float], scalar: bool, watch: Watch | None = None
+) -> Recording:
+    """Record `f` at one row of inputs, refusing draws from the generators in `watch`."""
+    if modes.LOCAL.mode.recorder is not None:
+        modes.LOCAL.mode.recorder.leaked("records another function")
+    states = watch.random_states() if watch else {}
+    recorder = _Recorder(row)
+    with modes.switched(grad=True, recorder=recorder, detector=None):
+        result = f(as_argument(recorder.inputs, scalar))
+    if recorder.refusal is not None:
+        raise ReplayError(recorder.refusal)
+    for name, state in watch.random_states().items() if watch else ():
+        if state != states[name]:
+            raise ReplayError(
+                f"the function draws from {name}, and a recording would repeat that one draw "
+                "for ever. Draw the numbers outside it, and pass them in x"
+            )
+    return recorder.finish(*as_outputs(result))
+
+
+class _Recorder:
+    """Hears from the engine of everything that this thread does with `Value`s."""
+
+    def __init__(self, row: Sequence[float]) -> None:
+        self.start = now()
+        self.inputs = [Value(number) for number in row]
+        self.events: list[Any] = []  # Nodes, and for each test a tuple.
+        self.refusal: str | None = None
+        self.graph = Graph()
+        self.nodes = {id(x): self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
+        self.captured: list[Value] = []
+        self.vetted: set[Op] = set()
+
+    def created(self, event: object) -> None:
+        self.events.append(event)
+        if len(self.events) > MAX_OPS:
+            self.events.clear()  # The traceback would keep them all.
+            raise RuntimeError(
+                f"recording stopped at its limit of {MAX_OPS:,} operations, at {user_line()}. "
+                "Is there a loop that never ends?"
+            )
+
+    def tested(self, condition: Value, outcome: bool) -> None:
+        self.created((condition, outcome, user_line()))
+
+    def leaked(self, what: str) -> None:
+        self.refusal = self.refusal or (
+            f"the function {what} at {user_line()}, and a recording cannot replay that. "
+            "Compute with the Value itself; v.detach() gives its number without the gradient"
+        )
+
+    def finish(self, outputs: list[Value], scalar: bool) -> Recording:
+        graph, nodes, guards = self.graph, self.nodes, []
+        passing, passed = Term(graph, graph.constant(1.0)), Term(graph, graph.constant(0.0))
+        for event in self.events:
+            if type(event) is tuple:
+                condition, outcome, line = event
+                test = Term(graph, self._nodes([condition])[0])
+                guards.append(Guard(outcome, line, len(graph), len(self.captured)))
+                passing = passing & (test if outcome else ~test)
+                passed = passed + passing
+            elif operands := event.operands:
+                nodes[id(event)] = graph.apply(self._vetted(event.rule), self._nodes(operands))
+        results = list(self._nodes(outputs))
+        ops_made = len(self.events) - len(guards)
+        return Recording(
+            graph, len(self.inputs), results, scalar, guards, passed.node, self.captured, ops_made
+        )
+
+    def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
+        known = self.nodes
+        return tuple([known[id(x)] if id(x) in known else self._leaf(x) for x in operands])
+
+    def _leaf(self, x: Any) -> int:
+        if type(x) is float:
+            return self.graph.constant(x)
+        if x.serial < self.start:
+            node = self.graph.add(WEIGHT, (), len(self.captured))
+            self.captured.append(x)
+        elif x.op:
+            raise ReplayError("the function computes with Values in another thread")
+        else:
+            node = self.graph.constant(peek(x))
+        self.nodes[id(x)] = node
+        return node
+
+    def _vetted(self, op: Op) -> Op:
+        """Refuse a user's op whose rules cannot run on symbols."""
+        if op.builtin or op in self.vetted:
+            return op
+        self.vetted.add(op)
+        scratch = Graph()
+        *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
+        try:
+            scratch.node(op.value(*operands))
+            op.slopes(operands, result, [True] * op.arity)
+            op.cuts(operands, result)
+        except TypeError as error:
+            raise ReplayError(str(op.refusal("be compiled", error))) from error
+        for inner in scratch.kinds:
+            if isinstance(inner, Op):
+                self._vetted(inner)
+        return op
