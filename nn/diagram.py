@@ -15,7 +15,7 @@ style = ac.pictures.style
 
 _TALLEST = 8  # Neurons in a column, past which its middle is left out.
 _LABELLED = 12  # Connections between two columns, past which their weights are not written.
-_COLUMN, _ROW, _DIAMETER = 250, 100, 68  # Points.
+_COLUMN, _ROW, _DIAMETER = 260, 100, 74  # Points.
 
 Place = tuple[int, int]  # A column, where 0 is the inputs, and an index within it.
 
@@ -159,7 +159,7 @@ class _Diagram:
         column, i = place
         colours = {"b": style.MUTED, "δ": style.GRAD}
         lines = [
-            style.text(fact, colours.get(name, style.INK), 9 if name == "b" else 10)
+            style.text(fact, colours.get(name, style.INK), 10 if name == "b" else 11)
             for name, fact in self._facts(place).items()
         ]
         look = style.KINDS["operation" if column else "input"]
@@ -169,7 +169,7 @@ class _Diagram:
             pos=_position(column, self.rows[column][i]),
             shape="circle",
             fixedsize="shape",
-            width=f"{_DIAMETER / 72 * (1.15 if self.signals and column else 0.9):.2f}",
+            width=f"{_DIAMETER / 72 * (1.16 if self.signals and column else 0.9):.2f}",
             penwidth="1.5",
             **{**look, "style": "filled"},
         )
@@ -188,8 +188,8 @@ class _Diagram:
                 penwidth=look["penwidth"],
                 arrowhead="normal" if labelled else "none",
             )
-            if labelled:  # Off the middle, where lines cross, and where they lie furthest apart.
-                along = 0.5 if len(weights) == max(len(tails), len(heads)) else 0.3
+            if labelled:  # Where the lines are evenly spaced.
+                along = 1 / (1 + min(len(tails), len(heads)))
                 if len(tails) < len(heads):
                     along = 1 - along
                 y = tails[i] + along * (heads[j] - tails[i])

@@ -64,6 +64,8 @@ def plot_decision_boundary(
     across, up = np.linspace(points.min(0) - margin, points.max(0) + margin, resolution).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     outputs = model.predict(np.vstack([points, grid])).reshape(len(points) + len(grid), -1)
+    if np.isnan(outputs[: len(points)]).any():
+        raise ValueError("the model gives NaN for some rows of X, so it has no boundary to plot")
     labels = None if y is None else _labels(y, len(points))
 
     if outputs.shape[1] == 1:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 from autograd_core.pictures import folding, formula, style
@@ -49,8 +49,8 @@ def draw(
     target, with or without an index. `direction` is "LR" or "TB".
     """
     check_options(root, direction, digits)
-    if depth is not None and operator.index(depth) < 0:
-        raise ValueError(f"depth must be 0 or more, got {depth}")
+    if depth is not None:
+        _check_whole("depth", depth, 0, math.inf)
     if focus is not None and (depth is not None or not fold):
         raise ValueError("focus chooses its own folds, so it cannot go with depth or fold=False")
     tape = Tape(root)
@@ -76,8 +76,14 @@ def check_options(root: object, direction: str | None, digits: int) -> None:
         )
     if direction not in (None, "LR", "TB"):
         raise ValueError(f'direction must be "LR" or "TB", got {direction!r}')
-    if not 1 <= operator.index(digits) <= 17:
-        raise ValueError(f"digits must be from 1 to 17, got {digits}")
+    _check_whole("digits", digits, 1, 17)
+
+
+def _check_whole(name: str, number: Any, least: float, most: float) -> None:
+    if not isinstance(number, Integral):
+        raise TypeError(f"{name} must be a whole number, got {number!r:.60}")
+    if not least <= int(number) <= most:
+        raise ValueError(f"{name} must be from {least} to {style.number(most)}, got {number}")
 
 
 def _find(nodes: list[Node], focus: Value | str) -> Node:
@@ -189,16 +195,16 @@ class Drawing:
             with graph.subgraph(name=f"cluster_{name}c") as pair:
                 pair.attr(style="invis", label="", margin="0")
                 pair.node(name)
-                for i, constant in constants:
-                    label = style.table([f"<td>{text(constant, MUTED, 11)}</td>"])
-                    pair.node(f"{name}c{i}", label, **style.KINDS["constant"])
+                label = style.table([f"<td>{text(constants, MUTED, 11)}</td>"])
+                pair.node(f"{name}c", label, id=f"{name}c", **style.KINDS["constant"])
 
     def _headings(self, box: Box) -> list[str]:
         """A box's title, and lines in smaller type."""
         node = box.nodes[-1]
         if len(box.nodes) == 1:
             if not node.operands:
-                return [node.name, *([node.value.op] if node.kind == "constant" else [])]
+                made_by = [formula.op_name(node.value.rule)] if node.kind == "constant" else []
+                return [node.name, *made_by]
             written = formula.definition(node).in_names(self.digits)
             if len(written) > _LONGEST_HEADING:
                 written = formula.op_name(node.value.rule)
@@ -228,13 +234,13 @@ class Drawing:
             f'<td align="left" width="{round(6.6 * room)}">{text(written, colour)}</td>'
         )
 
-    def _constants(self, box: Box) -> list[tuple[int, str]]:
-        """The position and text of each plain number that a lone operation takes."""
+    def _constants(self, box: Box) -> str:
+        """The plain numbers of a lone operation. Graphviz can route only one box beside it."""
         operands = box.nodes[0].operands if len(box.nodes) == 1 else ()
-        numbers = [(i, x) for i, x in enumerate(operands) if isinstance(x, float)]
+        numbers = [x for x in operands if isinstance(x, float)]
         if len(numbers) > _PARALLEL:
-            return [(numbers[0][0], count(len(numbers), "constant"))]
-        return [(i, style.constant(x, self.digits)) for i, x in numbers]
+            return count(len(numbers), "constant")
+        return ", ".join(style.constant(x, self.digits) for x in numbers)
 
     # Edges
 
@@ -260,8 +266,8 @@ class Drawing:
                 look = {} if operand.value is None else self._slope(slopes[i], node.live)
                 tail = self.home[operand]
                 graph.edge(self.ids[tail], name, id=f"{name}-{i}", weight=self._pull(tail), **look)
-        for i, _ in self._constants(box):
-            graph.edge(f"{name}c{i}", name, id=f"{name}-{i}", minlen="0")
+        if self._constants(box):
+            graph.edge(f"{name}c", name, id=f"{name}-c", minlen="0")
 
     def _pull(self, tail: Box) -> str:
         """The weight of an edge in the layout, which keeps chains of operations straight."""

@@ -79,7 +79,7 @@ def folded(nodes: list[Node], depth: int | None) -> View:
 
 
 def focused(nodes: list[Node], focus: Node) -> View:
-    """One value and its nearest neighbours, between a box for what led there and one for the rest."""
+    """One value and its neighbours, between a box for what led there and one for the rest."""
     consumers = defaultdict(list)
     for node in nodes:
         for source in node.sources:
@@ -146,10 +146,10 @@ def _depths(paths: Paths) -> list[int]:
 
 
 class _Units:
-    """The operations as units: a scope inside `depth` others is one, and so is any op outside those.
+    """The operations as units: each scope inside `depth` others, and each op outside those.
 
-    With `join_sums`, so is a chain of additions, which Python's `sum` makes. A unit's level is the
-    length of the longest path to it, so merging within a range of levels closes no cycle.
+    With `join_sums`, a chain of additions, as from Python's `sum`, is one too. A unit's level is
+    the length of the longest path to it, so merging within a range of levels closes no cycle.
     """
 
     def __init__(

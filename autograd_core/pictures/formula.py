@@ -37,6 +37,7 @@ _WORDS = {
     ops.divide: "divide",
     ops.power: "power",
 }
+_NEUTRAL = {ops.add: 0, ops.subtract: 0, ops.multiply: 1, ops.divide: 1, ops.power: 1}
 _SUPERSCRIPT = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
@@ -110,22 +111,21 @@ def _is_constant(x: Formula, number: float | None = None) -> bool:
 def _simplified(op: Op, terms: list[Formula]) -> Formula | None:
     """The same expression as a book would write it, if that differs."""
     a, b = terms[0], terms[-1]
-    simpler: Formula | None = None
     if op is ops.where:  # Show the branch that holds at this point.
-        simpler = terms[1] if a.number else terms[2]
-    elif (op is ops.add and _is_constant(a, 0)) or (op is ops.multiply and _is_constant(a, 1)):
-        simpler = b
-    elif op in (ops.add, ops.subtract) and _is_constant(b, 0):  # noqa: SIM114
-        simpler = a
-    elif op in (ops.multiply, ops.divide, ops.power) and _is_constant(b, 1):
-        simpler = a
-    elif op is ops.power and _is_constant(b, 0):
-        simpler = Formula(1.0)
-    elif op is ops.multiply and b.op is ops.divide and _is_constant(b.operands[0], 1):
-        simpler = a / b.operands[1]
-    elif op is ops.sigmoid and a.op is ops.negative:  # The table's form is for accuracy.
-        simpler = 1 - a.operands[0]._apply(op, a.operands)
-    return simpler
+        return terms[1] if a.number else terms[2]
+    if op in _NEUTRAL and _is_constant(b, _NEUTRAL[op]):
+        return a
+    if op in (ops.add, ops.multiply) and _is_constant(a, _NEUTRAL[op]):
+        return b
+    if op is ops.multiply and _is_constant(a, 0):
+        return a
+    if op is ops.power and _is_constant(b, 0):
+        return Formula(1.0)
+    if op is ops.multiply and b.op is ops.divide and _is_constant(b.operands[0], 1):
+        return _formula(a / b.operands[1])
+    if op is ops.sigmoid and a.op is ops.negative:  # The table's form is for accuracy.
+        return _formula(1 - a.operands[0]._apply(op, a.operands))
+    return None
 
 
 def _named(formula: Formula, whole: Formula, result: Formula) -> Formula:
@@ -167,6 +167,8 @@ def _printed(formula: Formula, spell: Callable[[Formula], str]) -> tuple[str, in
     left = part(operands[0], binding + 1 if binding in (_TEST, _POWER) else binding)
     if op is ops.power and _is_constant(operands[1]) and spell(operands[1]).lstrip("−").isdigit():
         return left + spell(operands[1]).translate(_SUPERSCRIPT), binding
+    if binding == _TEST:  # In brackets, as an "=" stands on either side.
+        return f"({left}{sign}{part(operands[1], _SUM)})", _ATOM
     return left + sign + part(operands[1], binding + 1, first=False), binding
 
 

@@ -32,7 +32,7 @@ for (const { node, operand } of steps) {
       grad,
       number: value.textContent,
       computed: where((s) => s.phase === "forward" && s.node === id)[0] ?? 0,
-      terms: where((s) => s.operand === id || (s.phase === "seed" && s.node === id)),
+      terms: where((s) => s.operand === id || (s.phase === "backward" && !s.operand && s.node === id)),
     });
   }
 }
@@ -67,8 +67,9 @@ function showGraph(step) {
   }
   for (const [id, { value, grad, number, computed, terms }] of values) {
     const latest = terms.findLast((i) => i <= now);
-    const more = now < terms.at(-1) ? "…" : "";
+    const more = now < terms.at(-1) ? " + ?" : "";
     byId(id).classList.toggle("unreached", now < computed);
+    byId(`${id}c`)?.classList.toggle("unreached", now < computed); // Its constants.
     value.textContent = now < computed ? "?" : number;
     grad.textContent = latest ? steps[latest].grad + more : "pending";
     grad.classList.toggle("pending", !latest);
@@ -99,7 +100,7 @@ function showWorking(step) {
     const working = stages.map((text) => `${text} = `);
     return row(roles[i], subject, ...working, make("span", "result", result));
   });
-  byId("phase").textContent = step.phase === "seed" ? "backward" : step.phase;
+  byId("phase").textContent = step.phase;
   byId("title").textContent = step.title;
   byId("working").replaceChildren(...rows, ...(step.operand ? sumRow(step) : []));
   byId("remark").textContent = step.remark;

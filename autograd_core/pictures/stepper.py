@@ -22,7 +22,7 @@ from autograd_core.pictures.trace import Node, trace
 from autograd_core.tape import Tape, outdated
 from autograd_core.value import Value
 
-_CELL_WIDTH, _PANEL_HEIGHT = 950, 215  # Pixels.
+_CELL_WIDTH, _PANEL_HEIGHT = 950, 205  # Pixels.
 
 
 def explain(
@@ -64,7 +64,9 @@ class Explanation:
         room: dict[Node, int] = defaultdict(lambda: len("pending"), {nodes[-1]: len("pending")})
         for step in self._steps:
             if step.operand is not None:
-                written = style.number(step.grad, digits) + ("…" if step.operand.uses > 1 else "")
+                written = style.number(step.grad, digits) + (
+                    " + ?" if step.operand.uses > 1 else ""
+                )
                 room[step.operand] = max(room[step.operand], len(written))
         drawing = Drawing(nodes, view, digits, room=room)
         self._ids = {node: drawing.ids[box] for node, box in view.home.items()}
@@ -120,7 +122,7 @@ class Explanation:
         still = image(self.picture, "max-width: 100%; max-height: 100%")
         return (
             f'<div style="position: relative; height: {round(stage) + _PANEL_HEIGHT}px">{still}'
-            f'<iframe sandbox="allow-scripts" title="Backpropagation, step by step" srcdoc="{page}" '
+            f'<iframe sandbox="allow-scripts" title="Backpropagation" srcdoc="{page}" '
             'style="position: absolute; top: 0; left: 0; width: 100%; height: 100%; border: 0">'
             "</iframe></div>"
         )

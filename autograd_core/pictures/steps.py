@@ -26,7 +26,7 @@ class Line(NamedTuple):
 
 @dataclass
 class Step:
-    """Computing `node`, or sending its gradient along the edge from `operand`."""
+    """Forward, computing `node`. Backward, sending its gradient to `operand`, or seeding it."""
 
     phase: str
     title: str
@@ -46,7 +46,7 @@ def steps(nodes: list[Node], digits: int) -> list[Step]:
     remark = "The backward pass starts at the root, whose derivative with respect to itself is 1."
     return [
         *(_forward(node, digits) for node in nodes if node.operands),
-        Step("seed", f"Start at {root.name}", root, [seed], remark, grad=1.0),
+        Step("backward", f"Start at {root.name}", root, [seed], remark, grad=1.0),
         *_backward(root, digits),
     ]
 

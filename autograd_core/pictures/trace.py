@@ -29,13 +29,9 @@ class Node:
     grad: float = 0.0
     operands: tuple[Node | float, ...] = ()
     sources: tuple[Node, ...] = ()  # The operands that are nodes.
+    scope: Scope | None = None  # Of an operation. A leaf belongs to no scope.
     uses: int = 0
     live: bool = False  # Whether any path from here to the root is uncut.
-
-    @property
-    def scope(self) -> Scope | None:
-        scope: Scope | None = self.value.scope if self.operands else None
-        return scope
 
     def edges(self) -> list[tuple[int, Node, float | None]]:
         """For each operand that is a `Value`: its position, its node, and the slope unless cut."""
@@ -62,10 +58,13 @@ def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
         sources = tuple([x for x in operands if type(x) is Node])
         for source in sources:
             source.uses += 1
-        kind = "operation" if operands else _leaf_kind(value, named_inputs)
         name = style.printable(value.label) if value.label else f"v{i}"
-        node_of[value] = Node(name, kind, value.data, value, grads[i], tuple(operands), sources)
-        nodes.append(node_of[value])
+        node = node_of[value] = Node(name, "operation", value.data, value, grads[i])
+        if operands:
+            node.operands, node.sources, node.scope = tuple(operands), sources, value.scope
+        else:
+            node.kind = _leaf_kind(value, named_inputs)
+        nodes.append(node)
     _mark_live(nodes)
     return nodes
 
