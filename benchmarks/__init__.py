@@ -1,0 +1,1 @@
+"""Time autograd-core beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,80 @@
+"""Time autograd-core beside its peers, in float64, with the answers checked equal.
+
+A ratio is the peer's figure over ours. The exit status is 1 if a case fails or misses a target.
+"""
+
+import argparse
+import os
+import re
+import sys
+
+from benchmarks import compiled, eager, everyday, loops, report, training
+from benchmarks.harness import Case, compare, footprint, fresh
+
+CASES = [case for group in (eager, training, compiled, loops, everyday) for case in group.CASES]
+
+
+def select(patterns: list[str], cases: list[Case]) -> list[Case]:
+    """The cases that any pattern names. A pattern that is no code is looked for in the names."""
+    chosen: set[str] = set()
+    for pattern in patterns:
+        # "T" is a group, and "C2" takes in C2a and C2b.
+        code = re.compile(re.escape(pattern) + (r"\d+" if pattern.isalpha() else "") + "[a-z]?")
+        found = [case for case in cases if code.fullmatch(case.code)]
+        found = found or [case for case in cases if pattern.lower() in case.name.lower()]
+        if not found:
+            sys.exit(f"no case matches {pattern!r}; --list shows them")
+        chosen.update(case.code for case in found)
+    return [case for case in cases if case.code in chosen or not patterns]
+
+
+def measure(case: Case, scale: int | None) -> list[report.Row]:
+    """The case's rows of the table."""
+    with case.setting():
+        if scale is None:
+            return report.comparison(case, fresh(compare, case))
+        return [report.growth(case, fresh(footprint, case, 1), fresh(footprint, case, scale))]
+
+
+def main() -> int:
+    """Run the cases that the command line names."""
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", help="codes (T1), groups (T) or parts of names (tanh)")
+    parser.add_argument("--list", action="store_true", help="name the cases and run nothing")
+    parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
+    parser.add_argument(
+        "--scale",
+        type=int,
+        help="show how our time and memory grow on a job this many times as big",
+    )
+    options = parser.parse_args()
+    if options.scale is not None and options.scale < 1:
+        parser.error("--scale must be at least 1")
+    cases = select(options.cases, [case for case in CASES if case.scales or not options.scale])
+    if options.list:
+        print("\n".join(f"{case.code:4}  {case.name}" for case in cases))
+        return 0
+
+    # These would hold the peers' OpenBLAS to a slow kernel. Each case's process starts without.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    print(report.machine(), end="\n\n")
+    table = report.Table(report.GROWTH if options.scale else report.COMPARISON, options.markdown)
+    short = []
+    for case in cases:
+        try:
+            rows = measure(case, options.scale)
+        except Exception as error:
+            print(error.__cause__ or error, file=sys.stderr)  # The other process's traceback.
+            rows = [[case.code, case.name, report.FAILED]]
+        for row in rows:
+            table.add(row)
+        if any(row[-1].endswith((report.MISSED, report.FAILED)) for row in rows):
+            short.append(case.code)
+    if short:
+        print(f"\nFailed or short of a target: {', '.join(short)}")
+    return 1 if short else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

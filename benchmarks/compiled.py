@@ -1,0 +1,162 @@
+"""`ac.compile`: one call from Python, with a NumPy array in and new arrays out.
+
+The peers get their quickest route: CasADi has its buffers bound beforehand, and JAX has its input
+on the device and its loops rewritten as `lax` primitives or array expressions.
+"""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ac
+from benchmarks import formulas
+from benchmarks.formulas import ORBIT, POINT
+from benchmarks.harness import OURS, Case, Reading, Side, Sides, fresh, timed
+
+BUFFER, MAP, JIT, SCAN, VMAP = "CasADi buffer", "CasADi map", "JAX jit", "JAX scan", "JAX vmap"
+SHORTER = "ours at 100,000 ops"
+OPS_PER_STEP = 15
+
+
+def small_program() -> Sides:
+    """The cost of a call."""
+    program = ac.compile(partial(formulas.program, ops=ac), POINT)
+    yield Side(OURS, partial(program.value_and_grad, POINT))
+    from benchmarks.peers.with_casadi import buffered, casadi, ordinary, value_and_grad
+    from benchmarks.peers.with_jax import call, jax, jnp
+
+    yield call(JIT, jax.value_and_grad(partial(formulas.program, ops=jnp)), POINT)
+    function = value_and_grad(partial(formulas.program, ops=casadi), len(POINT))
+    yield buffered(BUFFER, function, POINT)
+    yield ordinary(function, POINT)
+
+
+def orbit(steps: int) -> Sides:
+    """A long chain of dependent arithmetic."""
+    f = partial(formulas.predator_prey, steps=steps)
+    yield Side(OURS, partial(ac.compile(f, ORBIT).value_and_grad, ORBIT))
+    from benchmarks.peers.with_casadi import buffered, value_and_grad
+    from benchmarks.peers.with_jax import call, jax, predator_prey
+
+    yield buffered(BUFFER, value_and_grad(f, len(ORBIT)), ORBIT)
+    for unroll in (1, 4):
+        scan = partial(predator_prey, steps=steps, unroll=unroll)
+        yield call(SCAN, jax.value_and_grad(scan), ORBIT)
+
+
+def orbits(scale: int = 1) -> Sides:
+    """The same over many rows. The scale multiplies them."""
+    f = partial(formulas.predator_prey, steps=100)
+    rows = ORBIT * np.random.default_rng(0).uniform(0.8, 1.2, (1024 * scale, len(ORBIT)))
+    yield Side(OURS, partial(ac.compile(f, ORBIT).value_and_grad, rows), len(rows))
+    from benchmarks.peers.with_casadi import buffered, mapped, value_and_grad
+    from benchmarks.peers.with_jax import call, jax, predator_prey
+
+    yield buffered(MAP, mapped(value_and_grad(f, len(ORBIT)), len(rows)), rows, len(rows))
+    for unroll in (1, 4):
+        scan = partial(predator_prey, steps=100, unroll=unroll)
+        yield call(VMAP, jax.vmap(jax.value_and_grad(scan)), rows, len(rows))
+
+
+def first_gradient(name: str, steps: int) -> Reading:
+    """From just after the imports to the first gradient, since we compile on first use."""
+    f = partial(formulas.predator_prey, steps=steps)
+    if name == OURS:
+        return timed(lambda: ac.compile(f, ORBIT).value_and_grad(ORBIT))
+    from benchmarks.peers.with_casadi import value_and_grad
+
+    return timed(lambda: [np.squeeze(part) for part in value_and_grad(f, len(ORBIT))(ORBIT)])
+
+
+def compiling() -> Sides:
+    """Every turn is a new process."""
+    for name in (OURS, "CasADi"):
+        yield Side(name, partial(fresh, first_gradient, name, 2000))
+
+
+def linearity() -> Sides:
+    """The cost per op at two sizes. The programs differ, so no answers are compared."""
+    for name, ops in ((OURS, 1_000_000), (SHORTER, 100_000)):
+        run = partial(fresh, first_gradient, OURS, ops // OPS_PER_STEP)
+        yield Side(name, run, ops, lambda _: ())
+
+
+def likelihood(scale: int = 1) -> Sides:
+    """A sum over data, with `exp` and `log` in each term. The scale multiplies the points."""
+    points = np.random.default_rng(0).normal(np.resize([-1.0, 2.0], 1000 * scale))
+    x = np.array([0.2, -0.8, 0.1, 1.7, -0.2])
+
+    def f(x: Any, ops: Any) -> Any:
+        return sum(formulas.surprise(x, point, ops) for point in points.tolist())
+
+    yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).value_and_grad, x))
+    from benchmarks.peers.with_casadi import buffered, casadi, shared, value_and_grad
+    from benchmarks.peers.with_jax import call, jax, jnp
+
+    yield buffered(BUFFER, shared(value_and_grad(partial(f, ops=casadi), len(x))), x)
+    yield call(JIT, jax.value_and_grad(lambda x: formulas.surprise(x, points, jnp).sum()), x)
+
+
+def newton(scale: int = 1) -> Sides:
+    """Rows that take different branches and numbers of steps. The scale multiplies them."""
+    rows = np.random.default_rng(0).uniform([0, 0], [2 * np.pi, 0.9], (10_000 * scale, 2))
+    program = ac.compile(partial(formulas.kepler, ops=ac), rows[0])
+    yield Side(OURS, partial(program.value_and_grad, rows), len(rows))
+    from benchmarks.peers.with_jax import call, jax, kepler
+
+    yield call(VMAP, jax.vmap(kepler), rows, len(rows))
+
+
+def tall_jacobian(scale: int = 1) -> Sides:
+    """The residuals of a curve fit. The scale multiplies them."""
+    times, x = np.linspace(0, 10, 1000 * scale), np.array([2.0, 0.3, 1.7, 0.4, 0.1])
+    readings = np.random.default_rng(0).normal(size=len(times))
+
+    def f(x: Any, ops: Any) -> Any:
+        pairs = zip(times.tolist(), readings.tolist(), strict=True)
+        return [formulas.residual(x, time, reading, ops) for time, reading in pairs]
+
+    yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).jacobian, x))
+    from benchmarks.peers.with_casadi import buffered, casadi, jacobian
+    from benchmarks.peers.with_jax import call, jax, jnp
+
+    yield buffered(BUFFER, jacobian(partial(f, ops=casadi), len(x)), x)
+    yield call(JIT, jax.jacfwd(lambda x: formulas.residual(x, times, readings, jnp)), x)
+
+
+def curvature(dense: bool, scale: int = 1) -> Sides:
+    """Rosenbrock's Hessian is banded, and its logarithm's is dense. The scale multiplies entries."""
+    x = np.random.default_rng(0).uniform(-1, 1, round(100 * scale**0.5))
+
+    def finish(total: Any, ops: Any) -> Any:
+        return ops.log(total) if dense else total
+
+    def f(x: Any, ops: Any) -> Any:
+        return finish(sum(formulas.valley(*pair) for pair in pairwise(x)), ops)
+
+    yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).hessian, x))
+    from benchmarks.peers.with_casadi import buffered, casadi, hessian
+    from benchmarks.peers.with_jax import call, jax, jnp
+
+    yield buffered(BUFFER, hessian(partial(f, ops=casadi), len(x)), x)
+    yield call(JIT, jax.hessian(lambda x: finish(formulas.valley(x[:-1], x[1:]).sum(), jnp)), x)
+
+
+wide = partial(Case, scales=True)
+
+CASES = [
+    Case("C1", "gradient of a 30-op program, one call", small_program, {JIT: 5}),
+    Case("C2a", "gradient of 100 Euler steps", partial(orbit, 100), {BUFFER: 2}),
+    Case("C2b", "gradient of 2,000 Euler steps", partial(orbit, 2000), {BUFFER: 2, SCAN: 1}),
+    wide("C3", "gradient of 100 Euler steps, per row of 1,024", orbits, {VMAP: 2, MAP: 2}),
+    Case("C4a", "record, compile and call 2,000 Euler steps", compiling, {"CasADi": 1 / 3}),
+    # Linear is taken to mean that an op costs at most half as much again at ten times the size.
+    Case("C4b", "record, compile and call a million ops, per op", linearity, {SHORTER: 1 / 1.5}),
+    wide("C5", "gradient of a mixture likelihood, 1,000 points", likelihood),
+    wide("C6", "gradient of a Newton iteration, per row of 10,000", newton),
+    wide("C7", "Jacobian of 1,000 residuals in 5 variables", tall_jacobian),
+    wide("C8a", "banded Hessian in 100 variables", partial(curvature, False)),
+    wide("C8b", "dense Hessian in 100 variables", partial(curvature, True)),
+]

@@ -1,0 +1,103 @@
+"""The tables that the benchmark prints, a row at a time."""
+
+import os
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import autograd_core as ac
+from benchmarks.harness import OURS, Case
+
+Row = Sequence[str]
+
+# Each column's title and width. Negative widths are aligned left.
+COMPARISON = {
+    "Code": -4,
+    "Case": -58,
+    "Ours": 9,
+    "Peer": -22,
+    "Theirs": 9,
+    "Ratio": 7,
+    "Target": -1,
+}
+GROWTH = {"Code": -4, "Case": -58, "Time": 9, "Scaled": 9, "Grew": 6}
+GROWTH |= {"Memory": 9, "Scaled memory": 13, "Memory grew": 11}
+
+MISSED, FAILED = "MISSED", "FAILED"
+_PACKAGES = ["numpy", "llvmlite", "jax", "torch", "casadi", "xad", "micrograd", "scikit-learn"]
+_PREFIXES = {
+    "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
+    "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
+}
+
+
+class Table:
+    """Prints its header at once, and rows as they come."""
+
+    def __init__(self, columns: dict[str, int], markdown: bool) -> None:
+        self.widths, self.markdown = list(columns.values()), markdown
+        self.add(list(columns))
+        if markdown:
+            self.add(["---" if width < 0 else "--:" for width in self.widths])
+
+    def add(self, row: Row) -> None:
+        """Print a row. Cells that it lacks are blank."""
+        cells = [*row, *[""] * (len(self.widths) - len(row))]
+        if self.markdown:
+            print(f"| {' | '.join(cells)} |", flush=True)
+        else:
+            pairs = zip(cells, self.widths, strict=True)
+            line = "  ".join(cell.ljust(-width).rjust(width) for cell, width in pairs)
+            print(line.rstrip(), flush=True)
+
+
+def comparison(case: Case, figures: dict[str, float]) -> list[Row]:
+    """A row for each peer, the best first. A ratio is theirs over ours, so above 1 we lead."""
+    ours = figures[OURS]
+    lead = [case.code, case.name, amount(ours, case.unit)]
+    rows = []
+    if case.limit is not None:
+        rows.append(["", "", "", _verdict(amount(case.limit, case.unit), ours <= case.limit)])
+    for peer in sorted((figures.keys() | case.targets.keys()) - {OURS}, key=figures.__getitem__):
+        ratio, target = figures[peer] / ours, case.targets.get(peer)
+        verdict = "" if target is None else _verdict(times(target), ratio >= target)
+        rows.append([peer, amount(figures[peer], case.unit), times(ratio), verdict])
+    return [(["", "", ""] if i else lead) + row for i, row in enumerate(rows or [[]])]
+
+
+def growth(case: Case, usual: tuple[float, int], scaled: tuple[float, int]) -> Row:
+    """Our time and peak memory at the usual size and at the larger one."""
+    row = [case.code, case.name]
+    for before, after, unit in zip(usual, scaled, "sB", strict=True):
+        row += [amount(before, unit), amount(after, unit), times(after / before) if before else ""]
+    return row
+
+
+def amount(figure: float, unit: str) -> str:
+    """Seconds or bytes, to three digits."""
+    figure, prefixes = float(f"{figure:.3g}"), _PREFIXES[unit]
+    size, name = next((prefix for prefix in prefixes if abs(figure) >= prefix[0]), prefixes[-1])
+    return f"{figure / size:.3g} {name}"
+
+
+def times(ratio: float) -> str:
+    """A ratio, to three digits."""
+    return f"{ratio:,.0f}x" if ratio >= 100 else f"{ratio:.3g}x"
+
+
+def machine() -> str:
+    """One line on the hardware and the versions."""
+    info = Path("/proc/cpuinfo").read_text()
+    processor = info.partition("model name")[2].partition("\n")[0].strip("\t :")
+    vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in info), "no vectors")
+    return (
+        f"{processor or platform.machine()} ({len(os.sched_getaffinity(0))} cores, {vectors}), "
+        f"{platform.system()}, Python {platform.python_version()}, "
+        f"autograd-core {'compiled' if ac.COMPILED else 'uncompiled'}, "
+        + ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+    )
+
+
+def _verdict(target: str, met: bool) -> str:
+    return f"{target} {'met' if met else MISSED}"
