@@ -127,7 +127,7 @@ def tall_jacobian(scale: int = 1) -> Sides:
 
 
 def curvature(dense: bool, scale: int = 1) -> Sides:
-    """Rosenbrock's Hessian is banded, and its logarithm's is dense. The scale multiplies entries."""
+    """Rosenbrock's Hessian is banded; its logarithm's is dense. The scale multiplies entries."""
     x = np.random.default_rng(0).uniform(-1, 1, round(100 * scale**0.5))
 
     def finish(total: Any, ops: Any) -> Any:

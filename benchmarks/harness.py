@@ -10,6 +10,7 @@ import gc
 import math
 import time
 import timeit
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+import autograd_core as ac
+
+# A compiled case that fell back to the eager engine would run for hours, so let it fail.
+warnings.simplefilter("error", ac.EagerWarning)
 
 T = TypeVar("T")
 
