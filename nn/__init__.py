@@ -1,24 +1,51 @@
 """Neurons, layers and training, on top of `autograd_core`."""
 
+from nn.curvature import Conditioning, conditioning
 from nn.diagram import draw
 from nn.history import History
+from nn.laws import delta, hebb, hopfield, kohonen, winners
 from nn.layers import MLP, Layer, Neuron, Sequential
 from nn.losses import binary_cross_entropy, cross_entropy, half_sse, hinge, mse
 from nn.module import Module
+from nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from nn.plots import plot_decision_boundary
+from nn.schedules import CosineDecay, StepDecay, Warmup
+from nn.sharing import Conv2d, Recurrent
+from nn.storage import load, save
+from nn.training import fit
 
 __all__ = [
     "MLP",
+    "SGD",
+    "Adam",
+    "AdamW",
+    "Conditioning",
+    "Conv2d",
+    "CosineDecay",
     "History",
     "Layer",
     "Module",
     "Neuron",
+    "Optimizer",
+    "RMSprop",
+    "Recurrent",
     "Sequential",
+    "StepDecay",
+    "Warmup",
     "binary_cross_entropy",
+    "conditioning",
     "cross_entropy",
+    "delta",
     "draw",
+    "fit",
     "half_sse",
+    "hebb",
     "hinge",
+    "hopfield",
+    "kohonen",
+    "load",
     "mse",
     "plot_decision_boundary",
+    "save",
+    "winners",
 ]

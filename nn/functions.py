@@ -62,7 +62,7 @@ ACTIVATIONS: dict[str, Function] = {
     "linear": linear,
     "sigmoid": ac.sigmoid,
     "tanh": ac.tanh,
-    "relu": Value.relu,  # The method is quicker than `ac.relu`, and a neuron's sum is a Value.
+    "relu": ac.relu,
     "leaky_relu": ac.leaky_relu,
     "elu": elu,
     "gelu": ac.gelu,
@@ -102,5 +102,4 @@ def choose(argument: str, choice: str | Function, table: Mapping[str, Function])
 
 def name_of(function: Function, table: Mapping[str, Function]) -> str:
     """The name of `function` in `table`, or "custom"."""
-    function = Value.relu if function is ac.relu else function
     return next((name for name, entry in table.items() if entry is function), "custom")

@@ -23,7 +23,11 @@ class History:
 
         return plot_history(self, *args, **kwargs)
 
-    def __repr__(self) -> str:
+    def latest(self) -> dict[str, float]:
+        """The last point of each curve that has any."""
         curves = {"loss": self.loss, "val_loss": self.val_loss}
-        last = "".join(f", {name}={curve[-1]:.4g}" for name, curve in curves.items() if curve)
-        return f"History(epochs={len(self.loss)}{last}, stopped={self.stopped!r})"
+        return {name: curve[-1] for name, curve in curves.items() if curve}
+
+    def __repr__(self) -> str:
+        losses = "".join(f", {name}={loss:.4g}" for name, loss in self.latest().items())
+        return f"History(epochs={len(self.loss)}{losses}, stopped={self.stopped!r})"

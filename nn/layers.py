@@ -14,8 +14,7 @@ from nn import checks
 from nn.data import flat
 from nn.functions import ACTIVATIONS, COMPETITIONS, GAINS, SUMMATIONS, Function, choose, name_of
 from nn.module import Module
-
-Seed = int | np.random.Generator | None
+from nn.shuffling import Seed
 
 
 class Neuron(Module):
@@ -47,10 +46,13 @@ class Neuron(Module):
         self.limits = None if limits is None else (float(limits[0]), float(limits[1]))
 
         bound = GAINS.get(name_of(self.activation, ACTIVATIONS), 1.0) * math.sqrt(3 / n_in)
-        weights = np.random.default_rng(seed).uniform(-bound, bound, n_in).tolist()
+        rng = np.random.default_rng(seed)
+        weights = rng.uniform(-bound, bound, n_in).tolist()
+        # With biases of 0, every neuron of a layer would bend at the origin.
+        bias = rng.uniform(-1, 1) / math.sqrt(n_in)
         place = "".join(f"{i}," for i in index)
         self.w = [Value(weight, f"w[{place}{i}]") for i, weight in enumerate(weights)]
-        self.b = Value(0.0, f"b[{place[:-1]}]" if index else "b")
+        self.b = Value(bias, f"b[{place[:-1]}]" if index else "b")
 
     def forward(self, x: Any) -> Value:
         if type(x) is not list or len(x) != len(self.w):

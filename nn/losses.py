@@ -69,7 +69,7 @@ def cross_entropy(output: Any, target: Any) -> Value:
         if not logits[0].operands:  # Under no_grad the logits are gone.
             return -ac.log(ac.take(logits, label))
         logits = [p.operands[0] if p.op == "softmax" else p.operands[0].operands[0] for p in logits]
-    # Measured from the right class's logit, which becomes a constant 0, a tiny loss does not cancel.
+    # Measured from the right class's logit, which becomes a constant 0, a tiny loss survives.
     if isinstance(label, Value):
         right = ac.take(logits, label)
         return ac.logsumexp([ac.where(label == i, 0.0, z - right) for i, z in enumerate(logits)])

@@ -89,7 +89,8 @@ class Module:
             results = ac.compile(outputs, rows[0], strict=False, cache=True)(rows)
         else:
             with ac.no_grad():
-                results = [ac.get_data(outputs(row)) for row in np.frompyfunc(Value, 1, 1)(rows)]
+                values: Any = np.frompyfunc(Value, 1, 1)(rows)
+                results = [ac.get_data(outputs(row)) for row in values]
         return np.reshape(results, (len(rows), *y_shape))
 
 

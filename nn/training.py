@@ -1,0 +1,216 @@
+"""`fit`: check the data, hand the loss to the native descent loop, and watch over its epochs."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ac
+from nn import checks
+from nn.data import Array, Samples, samples
+from nn.history import History
+from nn.optimizers import Optimizer
+from nn.progress import Progress
+from nn.shuffling import Seed, orders
+
+# Epochs go to the native loop in bunches: large enough to hide the cost of a call, and small
+# enough to keep the progress bar moving and the table of row orders small.
+BUNCH_SECONDS = 0.1
+BUNCH_ROWS = 2**17
+
+
+def fit(
+    model: Callable[..., Any],
+    X: Any,
+    y: Any,
+    *,
+    loss: Callable[[Any, Any], Any],
+    optimizer: Optimizer,
+    epochs: int = 100,
+    batch_size: int | None = None,
+    shuffle: bool = True,
+    seed: Seed = None,
+    progress: bool | None = None,
+    stop_below: float | None = None,
+    validation: tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    min_delta: float = 0.0,
+    callback: Callable[[History], object] | None = None,
+) -> History:
+    """Train in native code. Each step follows the mean `loss(model(X[i]), y[i])` of a batch.
+
+    Args:
+        batch_size: Rows per step. None is full batch, and 1 is online.
+        shuffle, seed: Each epoch's order is the next `default_rng(seed).permutation(rows)`. The
+            optimiser keeps its place in that stream, so a second call with the same seed, or
+            none, carries on from the first.
+        progress: Whether to show a bar. By default it appears after a second.
+        stop_below: Stop after the first epoch whose mean loss is below this.
+        validation: A pair `(X, y)` whose loss is measured after each epoch.
+        patience, min_delta: Stop after `patience` epochs in a row fail to beat the best loss by
+            more than `min_delta`. With `validation` that is the loss watched, and the model ends
+            with the weights of its best epoch.
+        callback: Called with the history after each epoch. It may read and change the weights and
+            `optimizer.lr`, and stops training by returning True.
+    """
+    if not callable(model):
+        raise TypeError(f"fit needs a model to call on each row, got {model!r:.60}")
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            f"optimizer must be one such as nn.Adam(model.parameters()), got {optimizer!r:.60}"
+        )
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the history, got {callback!r:.60}")
+    if stop_below is not None and not stop_below > -math.inf:
+        raise ValueError(f"stop_below must be a number, got {stop_below}")
+    data = samples(X, y)
+    rows = len(data.rows)
+    epochs = checks.count("epochs", epochs, least=0)
+    batch_size = rows if batch_size is None else min(checks.count("batch_size", batch_size), rows)
+    row_loss = data.loss_of_row(model, loss)
+    watch = _Watch(
+        optimizer,
+        stop_below,
+        None if validation is None else _validator(row_loss, data, validation),
+        None if patience is None else checks.count("patience", patience),
+        checks.amount("min_delta", min_delta),
+        callback,
+    )
+    descent = ac.Descent(
+        row_loss,
+        data.rows,
+        optimizer.params,
+        optimizer.rule,
+        optimizer.state,
+        batch_size=batch_size,
+        steps=optimizer.steps,
+        settings=optimizer.settings,
+        max_norm=optimizer.max_norm,
+    )
+    history = History()
+    try:
+        with descent:
+            if set(descent.captured).isdisjoint(optimizer.params):
+                raise ValueError(
+                    "the optimiser holds none of the weights that this model uses. If the model "
+                    "was made again, as by running a notebook cell twice, make a new optimiser too"
+                )
+            rng = optimizer.shuffler.follow(seed) if shuffle and batch_size < rows else None
+            with closing(Progress(epochs, progress)) as bar:
+                bunch = 1
+                while len(history.loss) < epochs and not history.stopped:
+                    bunch = min(bunch, epochs - len(history.loss))
+                    start = time.perf_counter()
+                    history.loss += _run(descent, optimizer, rng, bunch, rows, batch_size)
+                    if watch.active:
+                        history.stopped = watch.after_epoch(descent, history)
+                    else:
+                        affordable = bunch * BUNCH_SECONDS / (time.perf_counter() - start + 1e-6)
+                        bunch = max(1, min(int(affordable), BUNCH_ROWS // rows))
+                    bar.update(history)
+    finally:
+        optimizer.steps = descent.steps
+    if watch.best_weights is not None:
+        ac.set_data(optimizer.params, watch.best_weights)
+    history.stopped = history.stopped or "epochs"
+    return history
+
+
+def _run(
+    descent: ac.Descent,
+    optimizer: Optimizer,
+    rng: np.random.Generator | None,
+    epochs: int,
+    rows: int,
+    batch_size: int,
+) -> list[float]:
+    """Run some epochs, and return their losses."""
+    done = len(descent.losses)
+    position: Any = None if rng is None else rng.bit_generator.state
+    try:
+        rates = optimizer.rates(epochs * math.ceil(rows / batch_size))
+        descent.run(orders(rng, epochs, rows), rates)
+    except BaseException:
+        if rng is not None:  # Give back the orders of the epochs that did not finish.
+            rng.bit_generator.state = position
+            orders(rng, len(descent.losses) - done, rows)
+        raise
+    optimizer.steps = descent.steps
+    return descent.losses[done:]
+
+
+def _validator(row_loss: Any, training: Samples, validation: Any) -> Callable[[], float]:
+    """The function that gives the mean loss of the validation rows at the present weights."""
+    if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+        raise TypeError(f"validation must be a pair (X, y), got {validation!r:.60}")
+    data = samples(validation[0], validation[1], ("the validation X", "the validation y"))
+    for name, got, wanted in zip("Xy", data[1:], training[1:], strict=True):
+        if got != wanted and (math.prod(got), math.prod(wanted)) != (1, 1):
+            raise ValueError(
+                f"a row of {name} has shape {wanted} in training, but {got} in validation"
+            )
+    try:
+        program = ac.compile(row_loss, data.rows[0], strict=False, cache=True)
+        program(data.rows)  # So that a bad label is refused before any weight changes.
+    except Exception as error:
+        error.add_note("on the validation data")
+        raise
+    return lambda: float(np.mean(program(data.rows)))
+
+
+@dataclass
+class _Watch:
+    """All that happens between epochs: validation, the callback, and the reasons to stop."""
+
+    optimizer: Optimizer
+    stop_below: float | None
+    validate: Callable[[], float] | None
+    patience: int | None
+    min_delta: float
+    callback: Callable[[History], object] | None
+    best_loss: float = math.inf
+    best_weights: Array | None = None
+
+    @property
+    def active(self) -> bool:
+        hooks = (self.stop_below, self.validate, self.patience, self.callback)
+        return hooks != (None,) * len(hooks)
+
+    def after_epoch(self, descent: ac.Descent, history: History) -> str:
+        """The reason to stop now, or the empty string."""
+        if self.validate is not None or self.callback is not None:
+            descent.sync()
+        if self.validate is not None:
+            history.val_loss.append(self.validate())
+        stale = self.patience is not None and self._epochs_since_best(history) >= self.patience
+        if self.callback is not None and self._ask_callback(self.callback, descent, history):
+            return "callback"
+        if self.stop_below is not None and history.loss[-1] < self.stop_below:
+            return "stop_below"
+        return "patience" if stale else ""
+
+    def _epochs_since_best(self, history: History) -> int:
+        watched = history.val_loss or history.loss
+        if watched[-1] < self.best_loss - self.min_delta:
+            self.best_loss, history.best_epoch = watched[-1], len(watched) - 1
+            if history.val_loss:
+                self.best_weights = ac.get_data(self.optimizer.params)
+        return len(watched) - (0 if history.best_epoch is None else history.best_epoch + 1)
+
+    def _ask_callback(self, callback: Any, descent: ac.Descent, history: History) -> bool:
+        compiled = self.optimizer.options()
+        try:
+            answer = callback(history)
+        finally:
+            descent.reload()
+        for name, now in self.optimizer.options().items():
+            if name != "lr" and now != compiled.get(name):
+                raise ValueError(
+                    f"the callback changed the optimiser's {name}, which is compiled in. "
+                    "Only lr can change during a fit; change the others between fits"
+                )
+        return answer is True or answer is np.True_
