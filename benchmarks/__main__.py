@@ -55,8 +55,8 @@ def main() -> int:
         print("\n".join(f"{case.code:4}  {case.name}" for case in cases))
         return 0
 
-    # These would hold the peers' OpenBLAS to a slow kernel. Each case's process starts without.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    # The first two would hold the peers' OpenBLAS to a slow kernel, and the last slows imports.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
     print(report.machine(), end="\n\n")
     table = report.Table(report.GROWTH if options.scale else report.COMPARISON, options.markdown)

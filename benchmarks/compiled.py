@@ -65,9 +65,9 @@ def first_gradient(name: str, steps: int) -> Reading:
     f = partial(formulas.predator_prey, steps=steps)
     if name == OURS:
         return timed(lambda: ac.compile(f, ORBIT).value_and_grad(ORBIT))
-    from benchmarks.peers.with_casadi import value_and_grad
+    from benchmarks.peers.with_casadi import as_arrays, value_and_grad
 
-    return timed(lambda: [np.squeeze(part) for part in value_and_grad(f, len(ORBIT))(ORBIT)])
+    return timed(lambda: as_arrays(value_and_grad(f, len(ORBIT))(ORBIT)))
 
 
 def compiling() -> Sides:

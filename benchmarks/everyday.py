@@ -32,15 +32,22 @@ def estimator(**settings: Any) -> Sides:
     the number of epochs run.
     """
     from sklearn import datasets, exceptions, model_selection, neural_network
+    from threadpoolctl import ThreadpoolController
 
     from nn import estimators
 
     warnings.simplefilter("ignore", exceptions.ConvergenceWarning)
     X, y = datasets.load_digits(return_X_y=True)
     X, X_test, y, y_test = model_selection.train_test_split(X / 16, y, random_state=0)
-    for name, module in ((OURS, estimators), (SKLEARN, neural_network)):
-        fit = partial(module.MLPClassifier(random_state=0, **settings).fit, X, y)
-        yield Side(name, fit, answer=lambda model: (model.score(X_test, y_test), model.n_iter_))
+
+    def side(name: str, module: Any, blas_threads: int | None = None) -> Side:
+        fit = module.MLPClassifier(random_state=0, **settings).fit
+        run = partial(ThreadpoolController().wrap(limits=blas_threads)(fit), X, y)
+        return Side(name, run, answer=lambda model: (model.score(X_test, y_test), model.n_iter_))
+
+    yield side(OURS, estimators)
+    yield side(SKLEARN, neural_network)
+    yield side(SKLEARN, neural_network, blas_threads=1)  # Small products can be quicker so.
 
 
 def short_fit(scale: int = 1) -> Sides:

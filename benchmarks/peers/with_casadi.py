@@ -61,4 +61,9 @@ def buffered(name: str, function: Any, x: Array, units: int = 1) -> Side:
 
 def ordinary(function: Any, x: Array) -> Side:
     """One call in the usual way."""
-    return Side("CasADi call", lambda: function(x), answer=lambda y: [np.squeeze(p) for p in y])
+    return Side("CasADi call", lambda: function(x), answer=as_arrays)
+
+
+def as_arrays(results: Any) -> list[Array]:
+    """The results of an ordinary call, in our shapes."""
+    return [result.full().squeeze() for result in results]
