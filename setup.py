@@ -10,8 +10,12 @@ from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = ["op", "ops", "modes", "edges", "value", "functions", "bulk", "tape"]
 
-# A fused multiply-add would round differently from the uncompiled build.
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-ffp-contract=off"]
+FLAGS = [
+    "-O3",
+    "-g0",
+    "-ffp-contract=off",  # A fused multiply-add would round differently from the uncompiled build.
+    "-fno-builtin-memset",  # GCC's own way of clearing a node takes a fifth of an op's time.
+]
 
 
 class BuildAllOrNone(build_ext):
@@ -29,8 +33,9 @@ class BuildAllOrNone(build_ext):
             self.extensions = []
 
 
+flags = [] if sys.platform == "win32" else FLAGS
 extensions = [
-    Extension(f"autograd_core.{name}", [f"autograd_core/{name}.py"], extra_compile_args=FLAGS)
+    Extension(f"autograd_core.{name}", [f"autograd_core/{name}.py"], extra_compile_args=flags)
     for name in HOT_MODULES
 ]
 setup(

@@ -15,7 +15,7 @@ from autograd_core.value import now
 if not cython.compiled:
     from autograd_core.value import Value, note_access
 else:
-    from cython.cimports.autograd_core.value import Value, note_access  # type: ignore[no-redef]
+    from cython.cimports.autograd_core.value import Value, note_access
 
 
 def get_data(values: Iterable[Value]) -> NDArray[np.float64]:
@@ -48,7 +48,10 @@ def _read(values: Iterable[Value], grad: cython.bint) -> NDArray[np.float64]:
     array = np.empty(len(items))
     numbers: cython.double[::1] = array.data
     for i in range(len(numbers)):
-        node: Value = _checked(items[i])
+        item = items[i]
+        if not isinstance(item, Value):
+            raise _refusal(item)
+        node: Value = item
         numbers[i] = node._grad if grad else node._data
     return array
 
@@ -65,9 +68,11 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
         raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
     numbers: cython.double[::1] = np.full(len(items), array, np.float64).data
     for item in items:  # Either all are written or none is.
-        _checked(item)
+        if not isinstance(item, Value):
+            raise _refusal(item)
     when: cython.longlong = now()
-    for i, node in enumerate(items):
+    for i in range(len(numbers)):
+        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
         if grad:
             node._grad = numbers[i]
         else:
@@ -76,9 +81,5 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
             node._data = numbers[i]
 
 
-@cython.cfunc
-@cython.inline
-def _checked(item: object) -> Value:
-    if not isinstance(item, Value):
-        raise TypeError(f"expected Values, got {item!r:.60}")
-    return item
+def _refusal(item: object) -> TypeError:
+    return TypeError(f"expected Values, got {item!r:.60}")

@@ -21,7 +21,8 @@ class Edges:
         cut: list[bool] | None  # None if no edge is cut.
 
     def __dealloc__(self) -> None:
-        PyMem_Free(self.slopes)
+        if cython.compiled:
+            PyMem_Free(self.slopes)
 
 
 def edges_to(operands: tuple[Any, ...]) -> Edges:

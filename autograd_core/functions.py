@@ -1,4 +1,5 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
+# mypy: disable-error-code="overload-overlap"
 """Functions over sequences of `Value`s and numbers. On plain numbers they return floats."""
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Value: ...
 def dot(a: Any, b: Any) -> Any:
     """The sum of the products of two equally long sequences, as one node."""
     if type(a) is list and type(b) is list and len(a) == len(b):
-        operands = (*a, *b)
+        operands = tuple(a + b)
         if _makes_node(operands):
             return _dot(operands)
     a, b = scalars(a, "dot"), scalars(b, "dot")

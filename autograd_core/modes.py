@@ -92,13 +92,14 @@ def no_grad() -> AbstractContextManager[None]:
 @cython.no_gc
 @cython.cclass
 class scope:
-    """Name the operations of a `with` block, so that pictures can fold them into one box."""
+    """scope(name)\n--\n\nName the operations of a `with` block, for pictures to fold together."""
 
     _name: str
 
     def __init__(self, name: object) -> None:
         self._name = str(name)
 
+    @cython.binding(False)  # A plain C method is quicker for `with` to look up.
     def __enter__(self) -> None:
         mode: Mode = LOCAL.mode
         inner: Scope = Scope.__new__(Scope)
@@ -107,6 +108,7 @@ class scope:
         OPEN.append(None)
         mode.scope = inner
 
+    @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         mode: Mode = LOCAL.mode
         inner: Scope = mode.scope

@@ -1,4 +1,5 @@
 # cython: annotation_typing=False, infer_types=True, auto_pickle=False
+# mypy: disable-error-code="overload-overlap"
 """What an op is: a record of rules that run on floats, arrays, `Value`s and symbols alike.
 
 The records themselves are in `ops`.
@@ -40,8 +41,8 @@ class Op:
 
     `value(*operands)` gives the result. Each rule in `partials` takes `(*operands, result)` and
     gives the slope in one operand; None stands for an operand that never gets a gradient. A rule
-    in `cuts` says when that operand's edge is cut. `validity` gives a factor for every slope: NaN
-    where the result is, for ops whose formulas would give a plausible number there, and else 1.
+    in `cuts` says when that operand's edge is cut. Where the result is NaN but the formulas could
+    give a plausible number, `validity` gives NaN as a factor for every slope; elsewhere it gives 1.
 
     An op that is not written in other ops has a `ufunc`, its NumPy form, and may name the function
     of the C library that computes it in `libm`.
@@ -60,7 +61,8 @@ class Op:
         parameters: str = "",
         module: str = "",
     ) -> None:
-        self.name = self.__name__ = self.__qualname__ = name
+        self.name = name
+        self.__name__ = self.__qualname__ = name
         self.__doc__ = doc
         self.__module__ = module or "autograd_core"
         self.value = value
@@ -88,10 +90,16 @@ class Op:
 
     def slopes(self, operands: Sequence[Any], result: Any, wanted: Sequence[bool]) -> list[Any]:
         """The `formulas`, made NaN outside the op's domain."""
-        slopes = self.formulas(operands, result, wanted)
+        try:
+            slopes = self.formulas(operands, result, wanted)
+        except (ZeroDivisionError, OverflowError):  # Python's arithmetic, on a constant.
+            with np.errstate(all="ignore"):
+                lenient = [np.float64(x) if type(x) is float else x for x in (*operands, result)]
+                slopes = self.formulas(lenient[:-1], lenient[-1], wanted)
+            slopes = [float(slope) if isinstance(slope, float) else slope for slope in slopes]
         if self.validity is None:
             return slopes
-        factor = self.validity(result)
+        factor = self.validity(*operands, result)
         return [None if slope is None else slope * factor for slope in slopes]
 
     def cuts(self, operands: Sequence[Any], result: Any) -> list[Any]:
@@ -141,7 +149,7 @@ class Op:
         )
 
     @overload
-    def __call__(self, *operands: float) -> float: ...  # type: ignore[overload-overlap]
+    def __call__(self, *operands: float) -> float: ...
     @overload
     def __call__(self, *operands: Value | float) -> Value: ...
     @overload
@@ -199,7 +207,7 @@ class Op:
         if self.builtin:
             return builtin, (self.name,)
         if getattr(sys.modules.get(self.__module__), self.name, None) is self:
-            return self.name
+            return str(self.name)
         parameters = " ".join(self.parameters)
         rebuild = partial(Op, cuts=self.cut_rules, parameters=parameters, module=self.__module__)
         return rebuild, (self.name, self.__doc__, self.value, *self.partials)

@@ -18,7 +18,8 @@ import numpy as np
 from autograd_core.op import Op, Rule, WideOp
 
 
-def _nan_if_nan(y: Any) -> Any:
+def _nan_if_nan(*operands_and_result: Any) -> Any:
+    y = operands_and_result[-1]
     return where(y == y, 1.0, math.nan)
 
 
@@ -37,6 +38,16 @@ def _power_in_base(a: Any, b: Any, y: Any) -> Any:
     # x**0 has slope 0 even where 1/x overflows. Elsewhere the plain formula must stay, for its
     # derivative in b is not 0.
     return b * power(a, where(abs(a) >= sys.float_info.min, b - 1, where(b == 0, 0.0, b - 1)))
+
+
+def _power_validity(a: Any, b: Any, y: Any) -> Any:
+    # For a < 0 and a fractional b there is no slope, even if b - 1 rounds to a whole number.
+    return where(floor(b) == b, 1.0, _nan_if_nan(y))
+
+
+def _arcsin_slope(x: Any, y: Any) -> Any:
+    # The factors keep the digits of 1 - x*x near 1, but their derivatives would cancel near 0.
+    return 1 / sqrt(where(abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x)))
 
 
 def _sigmoid(x: Any) -> Any:
@@ -104,7 +115,7 @@ divide = Op("/", "a / b.", operator.truediv, lambda a, b, y: 1 / b, lambda a, b,
             ufunc=np.divide)
 power = Op("**", "a ** b.", math.pow,
            _power_in_base, lambda a, b, y: y * log(where((a == 0) & (b > 0), 1.0, a)),
-           ufunc=np.power, libm="pow")
+           validity=_power_validity, ufunc=np.power, libm="pow")
 negative = Op("neg", "-x.", operator.neg, lambda x, y: -1.0, ufunc=np.negative)
 positive = Op("pos", "x itself, as a node of its own.", lambda x: x, lambda x, y: 1.0)
 absolute = Op("abs", "|x|, with slope 0 at 0.", abs, lambda x, y: step(x) - step(-x), ufunc=np.abs)
@@ -112,8 +123,8 @@ absolute = Op("abs", "|x|, with slope 0 at 0.", abs, lambda x, y: step(x) - step
 # Exponentials and logarithms. Adding 0.0 turns -0.0 into 0.0, so that the slope there is +inf.
 exp = _libm("exp", "e to the power x.", "exp", lambda x, y: y)
 expm1 = _libm("expm1", "exp(x) - 1, accurate near 0.", "expm1", lambda x, y: exp(x))
-log = _libm("log", "The natural logarithm.", "log", lambda x, y: 1 / (x + 0.0),
-            validity=_nan_if_nan)
+log: Op = _libm("log", "The natural logarithm.", "log", lambda x, y: 1 / (x + 0.0),
+                validity=_nan_if_nan)
 log1p = _libm("log1p", "log(1 + x), accurate near 0.", "log1p", lambda x, y: 1 / (1 + x),
               validity=_nan_if_nan)
 log2 = _libm("log2", "The logarithm to base 2.", "log2",
@@ -124,29 +135,29 @@ sqrt = _libm("sqrt", "The square root.", "sqrt", lambda x, y: 0.5 / (y + 0.0))
 
 # Trigonometry
 sin = _libm("sin", "The sine of x radians.", "sin", lambda x, y: cos(x))
-cos = _libm("cos", "The cosine of x radians.", "cos", lambda x, y: -sin(x))
+cos: Op = _libm("cos", "The cosine of x radians.", "cos", lambda x, y: -sin(x))
 tan = _libm("tan", "The tangent of x radians.", "tan", lambda x, y: 1 + y * y)
-arcsin = _libm("arcsin", "The inverse sine.", "asin", lambda x, y: 1 / sqrt((1 - x) * (1 + x)))
-arccos = _libm("arccos", "The inverse cosine.", "acos", lambda x, y: -1 / sqrt((1 - x) * (1 + x)))
+arcsin = _libm("arcsin", "The inverse sine.", "asin", _arcsin_slope)
+arccos = _libm("arccos", "The inverse cosine.", "acos", lambda x, y: -_arcsin_slope(x, y))
 arctan = _libm("arctan", "The inverse tangent.", "atan", lambda x, y: 1 / (1 + x * x))
 arctan2 = _libm("arctan2", "The angle of the point (b, a), from -pi to pi.", "atan2",
                 lambda a, b, y: b / hypot(a, b) / hypot(a, b),
                 lambda a, b, y: -a / hypot(a, b) / hypot(a, b))
-hypot = _libm("hypot", "sqrt(a*a + b*b), without overflow.", "hypot",
-              lambda a, b, y: a / y, lambda a, b, y: b / y)
+hypot: Op = _libm("hypot", "sqrt(a*a + b*b), without overflow.", "hypot",
+                  lambda a, b, y: a / y, lambda a, b, y: b / y)
 
 # Hyperbolic and error functions. Slopes come from x: 1 - y*y would vanish in the tails of tanh.
 sinh = _libm("sinh", "The hyperbolic sine.", "sinh", lambda x, y: cosh(x))
-cosh = _libm("cosh", "The hyperbolic cosine.", "cosh", lambda x, y: sinh(x))
+cosh: Op = _libm("cosh", "The hyperbolic cosine.", "cosh", lambda x, y: sinh(x))
 tanh = _libm("tanh", "The hyperbolic tangent.", "tanh", lambda x, y: sech(x) ** 2)
-sech = Op("sech", "1 / cosh(x).", _sech, lambda x, y: -y * tanh(x))
+sech: Op = Op("sech", "1 / cosh(x).", _sech, lambda x, y: -y * tanh(x))
 arcsinh = _libm("arcsinh", "The inverse hyperbolic sine.", "asinh", lambda x, y: 1 / hypot(x, 1.0))
 erf = _libm("erf", "The error function.", "erf", lambda x, y: 2 / math.sqrt(math.pi) * gaussian(x))
 erfc = _libm("erfc", "1 - erf(x), accurate for large x.", "erfc",
              lambda x, y: -2 / math.sqrt(math.pi) * gaussian(x))
 
 # Activations
-sigmoid = Op("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda x, y: y * sigmoid(-x))
+sigmoid: Op = Op("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda x, y: y * sigmoid(-x))
 relu = Op("relu", "x where it is positive, else 0.", lambda x: where(x <= 0, 0.0, x),
           lambda x, y: 1.0, cuts=[lambda x, y: y == 0], validity=_nan_if_nan)
 leaky_relu = Op("leaky_relu", "x where it is positive, else 0.01 x.",
@@ -157,13 +168,13 @@ softplus = Op("softplus", "log(1 + exp(x)).", lambda x: relu(x) + log1p(exp(-abs
 gelu = Op("gelu", "x times the standard normal distribution function of x.",
           lambda x: where(x == -math.inf, 0.0, x * _normal_cdf(x)),
           lambda x, y: _normal_cdf(x) + x * exp(-0.5 * x * x) * (1 / math.sqrt(math.tau)))
-gaussian = Op("gaussian", "exp(-x*x).", lambda x: exp(-x * x), lambda x, y: -2 * (x * y))
+gaussian: Op = Op("gaussian", "exp(-x*x).", lambda x: exp(-x * x), lambda x, y: -2 * (x * y))
 
 # Choices: the edges that lost are cut.
-where = Op("where", "a if the condition is not 0, else b.", lambda c, a, b: a if c else b,
-           None, lambda c, a, b, y: 1.0, lambda c, a, b, y: 1.0,
-           cuts=[None, lambda c, a, b, y: c == 0, lambda c, a, b, y: c != 0],
-           ufunc=np.where, parameters="condition a b")
+where: Op = Op("where", "a if the condition is not 0, else b.", lambda c, a, b: a if c else b,
+               None, lambda c, a, b, y: 1.0, lambda c, a, b, y: 1.0,
+               cuts=[None, lambda c, a, b, y: c == 0, lambda c, a, b, y: c != 0],
+               ufunc=np.where, parameters="condition a b")
 maximum = Op("maximum", "The larger of a and b. A tie shares the gradient equally.",
              lambda a, b: where((a >= b) | (a != a), a, b),
              lambda a, b, y: where(a == b, 0.5, 1.0), lambda a, b, y: where(a == b, 0.5, 1.0),
@@ -182,8 +193,8 @@ clip = Op("clip", "x limited to the range from low to high, with slope 0 at eith
 
 # No gradient passes these.
 detach = Op("detach", "The same number, cut off from the gradient.", lambda x: x, None)
-step = Op("step", "1 where x is positive, else 0.",
-          lambda x: where(x > 0, 1.0, where(x <= 0, 0.0, x)), None)
+step: Op = Op("step", "1 where x is positive, else 0.",
+              lambda x: where(x > 0, 1.0, where(x <= 0, 0.0, x)), None)
 floor = Op("floor", "The largest whole number not above x.",
            lambda x: math.copysign(math.floor(x), x), None, ufunc=np.floor, libm="floor")
 less = _test("<", operator.lt, np.less)

@@ -122,7 +122,10 @@ def ancestors(roots: Iterable[Value], since: cython.longlong = 0) -> list[Value]
 def reaches_back(roots: Iterable[Value], since: cython.longlong) -> bool:
     """Whether the roots depend on a value made before the serial `since`."""
     value: Value
-    return any(value._serial < since for value in _reached(roots, since))
+    for value in _reached(roots, since):  # noqa: SIM110 (compiled, a loop is quicker)
+        if value._serial < since:
+            return True
+    return False
 
 
 def outdated(value: Value) -> bool:
@@ -141,5 +144,7 @@ def _reached(roots: Iterable[Value], since: cython.longlong) -> list[Value]:
     for root in start:
         if not isinstance(root, Value):
             raise TypeError(f"a tape starts from a Value, got {type(root).__name__}: {root!r:.60}")
+    found: list[Value] = []
     with WALKING:
-        return reach(start, since)
+        reach(start, since, found)
+    return found

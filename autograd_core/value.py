@@ -13,8 +13,8 @@ from __future__ import annotations
 import math
 import os
 import threading
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Callable, Sequence
+from types import NotImplementedType
 from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 
 import cython
@@ -32,29 +32,31 @@ if not cython.compiled:
 
     from autograd_core.edges import edges_to
 
+    _allocate = object.__new__
+
 COMPILED: bool = cython.compiled
 """Whether this is the compiled build."""
 
 Scalar: TypeAlias = "Value | float"
+Text: TypeAlias = str  # Under its own name, Cython would refuse subclasses such as NumPy's.
 
 _clock = 0  # Ticks for every node made and every walk over the graph.
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
-@cython.freelist(256)
+@cython.freelist(1024)
 @cython.cclass
 class Value:
-    """Value(data, label="")
+    """Value(data, label="")\n--\n\nA float64 that records the operations applied to it.
 
-    A float64 that records the operations applied to it. After `y.backward()`, `x.grad` is the
-    derivative of `y` with respect to `x`.
+    After `y.backward()`, `x.grad` is the derivative of `y` with respect to `x`.
     """
 
     if not cython.compiled:
         _data: float
         _grad: float
-        _label: str
-        _op: Op | None
+        _label: str | None
+        _op: Any  # An `Op`, or None for a leaf.
         _scope: Any
         # Up to two operands, and the slope in each. For a constant, the operand is None and the
         # slope's place holds the constant.
@@ -72,9 +74,9 @@ class Value:
         _waiting: int
         _delta: float
         _live: bool
-        __slots__ = (*__annotations__, "__weakref__")  # noqa: F821
+        __slots__ = (*__annotations__, "__weakref__")
 
-    def __init__(self, data: SupportsFloat, label: str = "") -> None:
+    def __init__(self, data: SupportsFloat, label: Text = "") -> None:
         global _clock
         self._data = data if type(data) is float else _real(data, "A Value holds")
         self._label = label if type(label) is str else _text(label)
@@ -117,10 +119,10 @@ class Value:
     @property
     def label(self) -> str:
         """A name for pictures and tables."""
-        return self._label
+        return self._label or ""
 
     @label.setter
-    def label(self, label: str) -> None:
+    def label(self, label: Text) -> None:
         self._label = _text(label)
 
     @property
@@ -165,15 +167,12 @@ class Value:
 
     def backward(self) -> None:
         """Find the derivative of this value with respect to everything that it depends on."""
-        node: Value
+        leaf: Value
         if OPEN:
             note_access("calls backward()")
         with WALKING:
-            for node in _sweep(self):
-                if node._a is None and node._b is None and node._edges is None:
-                    node._grad += node._delta
-                else:
-                    node._grad = node._delta
+            for leaf in _sweep(self, True):
+                leaf._grad += leaf._delta
 
     def detach(self) -> Value:
         """The same number, cut off from the gradient."""
@@ -191,7 +190,7 @@ class Value:
             return _node(add, self._data + b._data, self, 1.0, b, 1.0)
         return _retry(self.__add__, other)
 
-    def __radd__(self, other: float) -> Value:
+    def __radd__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
             return _node(add, k + self._data, None, k, self, 1.0)
@@ -206,7 +205,7 @@ class Value:
             return _node(subtract, self._data - b._data, self, 1.0, b, -1.0)
         return _retry(self.__sub__, other)
 
-    def __rsub__(self, other: float) -> Value:
+    def __rsub__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
             return _node(subtract, k - self._data, None, k, self, -1.0)
@@ -221,7 +220,7 @@ class Value:
             return _node(multiply, self._data * b._data, self, b._data, b, self._data)
         return _retry(self.__mul__, other)
 
-    def __rmul__(self, other: float) -> Value:
+    def __rmul__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
             return _node(multiply, k * self._data, None, k, self, k)
@@ -238,7 +237,7 @@ class Value:
                 return _node(divide, y, self, 1 / b._data, b, -y / b._data)
         return _by_table(divide, (self, other))
 
-    def __rtruediv__(self, other: float) -> Value:
+    def __rtruediv__(self, other: Scalar) -> Value:
         if isinstance(other, (float, int)) and self._data != 0:
             k: float = float(other)
             y: float = k / self._data
@@ -256,7 +255,7 @@ class Value:
                 return _node(power, x**k, self, k * x ** (k - 1), None, k)
         return _by_table(power, (self, other))
 
-    def __rpow__(self, other: float) -> Value:
+    def __rpow__(self, other: Scalar) -> Value:
         return _by_table(power, (other, self))
 
     def __neg__(self) -> Value:
@@ -306,16 +305,16 @@ class Value:
     def __or__(self, other: Scalar) -> Value:
         return _test(ops.logical_or, self, other)
 
-    def __rand__(self, other: float) -> Value:
+    def __rand__(self, other: Scalar) -> Value:
         return _test(ops.logical_and, self, other)
 
-    def __ror__(self, other: float) -> Value:
+    def __ror__(self, other: Scalar) -> Value:
         return _test(ops.logical_or, self, other)
 
     def __invert__(self) -> Value:
         return _test(ops.equal, self, 0.0)
 
-    def _apply(self, op: Op, operands: tuple[Any, ...]) -> Value:
+    def _apply(self, op: Op, operands: tuple[Any, ...]) -> Value | NotImplementedType:
         """How an `Op` that is called on a `Value` gets its node."""
         if op.arity == 1:
             return _relu(self) if op is rectifier else _unary(op, self)
@@ -330,9 +329,10 @@ class Value:
         return outcome
 
     def __index__(self) -> int:
-        # The test also tells a recording which number was used.
-        if not (math.isfinite(self._data) and self == math.floor(self._data)):
+        if not (math.isfinite(self._data) and self._data == math.floor(self._data)):
             raise TypeError(f"an index must be a whole number, got {self!r}")
+        if OPEN and LOCAL.mode.recorder is not None:
+            LOCAL.mode.recorder.tested(self, int(self._data))
         return int(self._data)
 
     def __int__(self) -> int:
@@ -388,7 +388,14 @@ def _node(
 ) -> Value:
     """Make the node for one operation."""
     global _clock
-    node: Value = Value.__new__(Value)
+    node: Value
+    if cython.compiled:
+        node = Value.__new__(Value)  # C starts every field at 0 or None.
+    else:
+        node = _allocate(Value)
+        node._label = node._scope = None
+        node._stamp = node._written = 0
+        node._grad = 0.0
     node._op = op
     node._data = data
     node._a = a
@@ -397,10 +404,6 @@ def _node(
     node._db = db
     node._cut = cut
     node._edges = edges
-    node._grad = 0.0
-    node._label = ""
-    node._scope = None
-    node._stamp = node._written = 0
     node._serial = _clock = _clock + 1
     if cython.compiled:
         _hide_from_collector(node, not op.builtin)
@@ -424,13 +427,13 @@ def link(op: Op, data: float, operands: tuple[Any, ...], slopes: list[Any]) -> V
 
 
 @cython.cfunc
-def _by_table(op: Op, operands: tuple[Any, ...]) -> Any:
+def _by_table(op: Op, operands: tuple[Any, ...]) -> Value | NotImplementedType:
     """Apply any op by its rules. Gives NotImplemented if an operand is no `Value` or real."""
     for operand in operands:
         if type(operand) is not float and not isinstance(operand, Value):
             operands = tuple([x if isinstance(x, Value) else as_float(x) for x in operands])
             if [x for x in operands if x is None]:
-                return NotImplemented
+                return NotImplemented  # type: ignore[no-any-return]
             break
     numbers = tuple([x if type(x) is float else peek(x) for x in operands])
     data: float = op._evaluate(numbers)
@@ -446,10 +449,11 @@ def _unary(op: Op, a: Value) -> Value:
     try:
         y: float = float(op.value(x))
         slope: float = 0.0 if rule is None else float(rule(x, y))
-        plain = y == y and not op.cut_rules
     except (ArithmeticError, ValueError, TypeError):
-        plain = False
-    return _node(op, y, a, slope, None, 0.0, rule is None) if plain else _by_table(op, (a,))
+        y = slope = math.nan
+    if y != y or op.cut_rules:
+        return _by_table(op, (a,))
+    return _node(op, y, a, slope, None, 0.0, rule is None)
 
 
 @cython.cfunc
@@ -462,7 +466,7 @@ def _relu(a: Value) -> Value:
 
 
 @cython.cfunc
-def _test(op: Op, a: Value, other: object) -> Any:
+def _test(op: Op, a: Value, other: object) -> Value | NotImplementedType:
     """A short cut through the table for comparisons, which cut both their edges."""
     if isinstance(other, Value):
         b: Value = other
@@ -474,7 +478,7 @@ def _test(op: Op, a: Value, other: object) -> Any:
 
 
 @cython.cfunc
-def _retry(operator: Any, other: object) -> Any:
+def _retry(operator: Callable[[float], Value], other: object) -> Value | NotImplementedType:
     """Try an operator again with a number of another type, such as NumPy's, as a float."""
     number = as_float(other)
     if number is None and isinstance(other, Sequence):  # Python would go on to repeat it.
@@ -540,7 +544,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def reach(roots: list[Value], since: cython.longlong) -> list[Value]:
+def reach(roots: list[Value], since: cython.longlong, found: list[Value] | None) -> cython.int:
     """Find the roots and all behind them, and count in `_waiting` the edges that lead to each.
 
     The walk does not go behind nodes made before the serial `since`.
@@ -549,7 +553,6 @@ def reach(roots: list[Value], since: cython.longlong) -> list[Value]:
     node: Value
     stamp: cython.longlong = _clock + 1
     _clock = stamp
-    found: list[Value] = []
     met = list(roots)
     for node in met:
         if node._stamp == stamp:
@@ -559,7 +562,8 @@ def reach(roots: list[Value], since: cython.longlong) -> list[Value]:
         node._waiting = 1
         node._delta = 0.0
         node._live = False
-        found.append(node)
+        if found is not None:
+            found.append(node)
         if node._serial < since:
             continue
         if node._a is not None:
@@ -570,12 +574,12 @@ def reach(roots: list[Value], since: cython.longlong) -> list[Value]:
             for operand in node._edges.operands:
                 if type(operand) is not float:
                     met.append(operand)
-    return found
+    return 0
 
 
 @cython.cfunc
-def _sweep(root: Value) -> list[Value]:
-    """Give each node under `root` its `_delta`, and return them.
+def _sweep(root: Value, keep: cython.bint) -> list[Value]:
+    """Give each node under `root` its `_delta`, and return the leaves. Inner nodes may `keep` it.
 
     A cut edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the
     slope may be infinite or NaN.
@@ -584,16 +588,24 @@ def _sweep(root: Value) -> list[Value]:
     a: Value | None
     b: Value | None
     i: cython.Py_ssize_t
-    found = reach([root], 0)
+    detector = LOCAL.mode.detector if OPEN else None
+    leaves: list[Value] = []
+    heard = [root]
+    reach(heard, 0, None)
     root._delta = 1.0
     root._live = True
-    heard = [root]
     for node in heard:
         if node._waiting > 1:  # Its delta is complete only when it has heard from every consumer.
             node._waiting -= 1
             continue
         sends: cython.bint = node._live and not node._cut
         a, b, edges = node._a, node._b, node._edges
+        if detector is not None and node._live:
+            detector.reached(node, node._delta)
+        if a is None and b is None and edges is None:
+            leaves.append(node)
+        elif keep:
+            node._grad = node._delta
         if a is not None:
             heard.append(a)
             if sends:
@@ -612,19 +624,18 @@ def _sweep(root: Value) -> list[Value]:
                     if sends and not (edges.cut is not None and edges.cut[i]):
                         c._delta += edges.slopes[i] * node._delta
                         c._live = True
-    if OPEN and LOCAL.mode.detector is not None:
-        for node in sorted(found, key=attrgetter("serial"), reverse=True):
-            if node._live:
-                LOCAL.mode.detector.reached(node, node._delta)
-    return found
+    return leaves
 
 
 def deltas(root: Value, targets: Sequence[Value]) -> list[float]:
     """The derivative of `root` with respect to each target, without touching any `.grad`."""
     target: Value
+    found = []
     with WALKING:
-        _sweep(root)
-        return [target._delta if target._stamp == root._stamp else 0.0 for target in targets]
+        _sweep(root, False)
+        for target in targets:
+            found.append(target._delta if target._stamp == root._stamp else 0.0)
+    return found
 
 
 # Helpers
