@@ -1,0 +1,180 @@
+"""Exact values and derivatives of every op, from mpmath, at points all over its domain.
+
+A new op needs no entry here. Its reference is mpmath's function of the same C name, or else its own
+`value` run in high precision; derivatives are finite differences of that, never the op's partials.
+"""
+
+import functools
+import itertools
+import math
+import random
+import sys
+from typing import NamedTuple
+
+import mpmath
+from mpmath import mp, mpf
+
+from autograd_core.op import TABLE
+from autograd_core.symbol import Symbol
+
+OPS = list(TABLE.values())
+TOLERANCE = 1e-13
+SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -2.5, 1e-320, 1e308, -1e308, math.inf, -math.inf, math.nan]
+
+
+def _erfc(x):
+    return mp.erfc(min(max(x, -1000), 1000))  # Beyond that, mpmath overflows.
+
+
+def _dot(*xs):
+    return mp.fdot(xs[: len(xs) // 2], xs[len(xs) // 2 :])
+
+
+_DEFINITIONS = {
+    "**": mp.power,
+    "abs": abs,
+    "log2": lambda x: mp.log(x, 2),
+    "erfc": _erfc,
+    "sech": mp.sech,
+    "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
+    "relu": lambda x: max(x, 0),
+    "leaky_relu": lambda x: max(x, x / 100),
+    "softplus": lambda x: x if x > 1e4 else mp.log1p(mp.exp(x)),
+    "gelu": lambda x: x * _erfc(-x / mp.sqrt(2)) / 2,
+    "gaussian": lambda x: mp.exp(-(x**2)),
+    "step": lambda x: x > 0,
+    "maximum": max,
+    "minimum": min,
+    "clip": lambda x, low, high: min(max(x, low), high),
+    "sum": lambda *xs: mp.fsum(xs),
+    "dot": _dot,
+    "take": lambda index, *options: options[int(index)] if index in range(len(options)) else None,
+    "argmax": lambda *xs: xs.index(max(xs)),
+    "logsumexp": lambda *xs: max(xs) + mp.log(mp.fsum(mp.exp(x - max(xs)) for x in xs)),
+}
+
+
+class _Exact(Symbol):
+    """Runs an op that is written in other ops in high precision."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def _apply(self, op, operands):
+        return _Exact(exact(op, [getattr(x, "number", x) for x in operands]))
+
+
+def exact(op, point):
+    """The op's value in mpmath's working precision: NaN if it is not real, None if undefined."""
+    point = [mpf(x) for x in point]
+    try:
+        if op.name in _DEFINITIONS or op.libm:
+            result = (_DEFINITIONS.get(op.name) or getattr(mpmath, op.libm))(*point)
+        elif op.ufunc is not None:
+            result = op.value(*point)  # One of Python's own operators.
+        else:
+            result = op.value(*map(_Exact, point)).number
+    except ZeroDivisionError:
+        return None
+    return None if result is None else mp.nan if isinstance(result, mp.mpc) else mpf(result)
+
+
+def points(op):
+    """Operands for the op, from 1e-300 to 1e300 and of either sign, in its domain and outside."""
+    rng = random.Random(op.name)
+    if op.arity == 1:
+        sizes = [1e-300, 1e-150, 1e-20, 1e-8, 1e-3, 0.5, 1 - 1e-12, 1, 1 + 1e-12, math.pi / 2, 3]
+        sizes += [8, 20, 26, 37, 40, 350, 700, 709.7, 1000, 1e8, 1e20, 1e150, 1e160, 1e300]
+        sizes += [10 ** rng.uniform(-2, 1.5) for _ in range(8)]
+        return [(0.0,)] + [(sign * float(size),) for size in sizes for sign in (1, -1)]
+    if op.arity == 2:
+        numbers = [-1e200, -3.0, -0.7, -1e-9, 1e-200, 1e-9, 0.1, 1.0, 2.0, 41.3, 1e9, 1e200]
+        return list(itertools.product(numbers, repeat=2))
+    count = op.arity if op.arity > 0 else 4
+    found = []
+    for scale in (1e-8, 1.0, 30.0, 500.0, 1e17):
+        for first in (0.0, 1.0, 2.0, None, None):
+            rest = [scale * rng.uniform(-1, 1) for _ in range(count)]
+            found.append(tuple(rest) if first is None else (first, *rest[1:]))
+    return found
+
+
+class Case(NamedTuple):
+    """What an op should give at a point. None stands for no claim: a kink, or no normal float."""
+
+    point: tuple
+    value: float | None
+    gradient: list
+    hessian: list
+    tolerance: float = TOLERANCE  # Up to ten times more where the op is ill conditioned.
+
+
+@functools.cache
+def cases(op):
+    """One `Case` for each of the op's `points` at which it is defined."""
+    return [case for point in points(op) if (case := _case(op, point))]
+
+
+def close(got, want, tolerance=TOLERANCE, floor=0.0):
+    """Whether a result meets a claim of a `Case`, to a relative `tolerance` or within `floor`."""
+    if want is None or math.isnan(want):
+        return want is None or math.isnan(got)
+    return abs(got - want) <= max(tolerance * abs(want), floor)
+
+
+def same(got, want):
+    """Whether two results agree, in NaN and infinity too."""
+    return (math.isnan(got) and math.isnan(want)) or math.isclose(got, want, rel_tol=TOLERANCE)
+
+
+def _case(op, point):
+    n = len(point)
+    sizes = [abs(x) for x in point if x]
+    steps = [mpf(min(abs(x), 1) or 1) * mpf("1e-30") for x in point]
+    # Enough digits to see a slope of 1e-308 on a value of 1, across the smallest step twice.
+    digits = 420 + 2 * round(max([abs(math.log10(size)) for size in sizes], default=0))
+
+    @functools.cache
+    def at(*moves):
+        moved = [mpf(x) for x in point]
+        for i, sign in moves:
+            moved[i] += sign * steps[i]
+        return exact(op, moved)
+
+    def slope(i):
+        up, down = at((i, 1)), at((i, -1))
+        if up is None or down is None or mp.isnan(up + down):
+            return None
+        smooth = abs(up + down - 2 * at()) <= abs(up - down) * mpf("1e-10")
+        return (up - down) / (2 * steps[i]) if smooth else None
+
+    def curvature(i, j):
+        if gradient[i] is None or gradient[j] is None:
+            return None
+        if i == j:
+            found = (at((i, 1)) - 2 * at() + at((i, -1))) / steps[i] ** 2
+        else:
+            corners = [a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)]
+            found = mp.fsum(corners) / (4 * steps[i] * steps[j])
+        noise = abs(at()) * mpf(10) ** (20 - digits) / (steps[i] * steps[j])
+        return found if abs(found) > noise else None
+
+    with mp.workdps(digits):
+        if at() is None:
+            return None
+        if mp.isnan(at()):
+            return Case(point, math.nan, [math.nan] * n, [[None] * n] * n)
+        if op.name == "detach" or _rounded(at()) is None:
+            return Case(point, _rounded(at()), [None] * n, [[None] * n] * n)
+        gradient = [slope(i) for i in range(n)]
+        hessian = [[_rounded(curvature(*sorted((i, j)))) for j in range(n)] for i in range(n)]
+        change = sum(abs(x * (slope or 0)) for x, slope in zip(point, gradient, strict=True))
+        rounding = float(2 * sys.float_info.epsilon * change / abs(at())) if at() else 0.0
+        tolerance = min(max(rounding, TOLERANCE), 10 * TOLERANCE)
+        return Case(point, _rounded(at()), list(map(_rounded, gradient)), hessian, tolerance)
+
+
+def _rounded(number):
+    if number is None or (number and not sys.float_info.min <= abs(number) <= sys.float_info.max):
+        return None
+    return float(number)
