@@ -113,6 +113,9 @@ def _jacobian(task: Task, outputs: list[int], inputs: list[int]) -> list[int]:
         if len(graph) > limit and done < len(outputs):
             break
     else:
+        if task.transposed:
+            task.transposed = False
+            return [node for i in range(len(inputs)) for node in entries[i :: len(inputs)]]
         return entries
     # Too much code. Differentiate once instead, and let each vector lane choose its output.
     chosen = graph.apply(ops.take, (graph.add(INPUT, (), task.inputs), *outputs))

@@ -144,7 +144,7 @@ class Descent:
         array, size = np.asarray(orders), len(self._rows)
         if array.dtype.kind not in "iu" or array.shape[1:] != (size,):
             raise ValueError(
-                f"orders must be integers of shape (epochs, {size}), got {array.dtype} {array.shape}"
+                f"orders must be ints of shape (epochs, {size}), got {array.dtype} {array.shape}"
             )
         if array.size and not 0 <= array.min() <= array.max() < size:
             raise IndexError(f"orders must count rows from 0 to {size - 1}")

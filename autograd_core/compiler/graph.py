@@ -1,5 +1,6 @@
 """`Graph`, the one program form that every stage of the compiler reads and writes."""
 
+import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -55,10 +56,14 @@ class Graph:
 
     def constant(self, number: float) -> int:
         """The one node for a number."""
-        key = _exact(number)
-        if key not in self._constants:
-            self._constants[key] = self.add(CONSTANT, (), number)
-        return self._constants[key]
+        # As keys, 0.0 and -0.0 would be one, and each NaN would differ from the rest.
+        key = number if number == number != 0 else repr(number)
+        node = self._constants.get(key)
+        if node is None:
+            node = self._constants[key] = self.add(
+                CONSTANT, (), math.nan if key == "nan" else number
+            )
+        return node
 
     def apply(self, op: Op, operands: tuple[int, ...]) -> int:
         """The node for `op` of the operands. What constants alone decide is decided now."""
@@ -108,13 +113,9 @@ class Graph:
 
     def key(self, size: int | None = None) -> Hashable:
         """Equal for two graphs only if their first `size` nodes are the same."""
-        details = [_exact(x) if type(x) is float else x for x in self.details[:size]]
-        return tuple(self.kinds[:size]), tuple(self.operands[:size]), tuple(details)
-
-
-def _exact(number: float) -> Hashable:
-    """A key that tells 0.0 from -0.0, and finds NaN equal to itself."""
-    return number if number == number != 0 else repr(number)
+        constants = [key for key, node in self._constants.items() if size is None or node < size]
+        parts = self.kinds[:size], self.operands[:size], self.details[:size], constants
+        return tuple(map(tuple, parts))
 
 
 class Term(Symbol):

@@ -4,12 +4,13 @@ Every address that native code sees comes from here, from arrays whose shapes th
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.bulk import get_data
 from autograd_core.compiler import threads
 from autograd_core.compiler.derive import Task
 from autograd_core.compiler.lower import lower
@@ -18,6 +19,7 @@ from autograd_core.compiler.native.ir import Module
 from autograd_core.compiler.native.rows import FRAME, RowsWriter
 from autograd_core.compiler.products import ALIGNMENT, Model, find_products
 from autograd_core.compiler.record import Recording
+from autograd_core.value import Value
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -91,6 +93,17 @@ class Kernel:
         except IndexError:
             return Workspace(self)
 
+    def run_one(self, row: Floats | float, captured: list[Value]) -> Floats:
+        """The results for one row, by the shortest way."""
+        space = self.borrow()
+        space.row[...] = row
+        if captured:
+            space.weights[self.model.places] = get_data(captured)
+        self.function(space.frame_address)
+        results = space.results.copy()
+        self.idle.append(space)
+        return results
+
     def run(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Floats:
         """Run the rows numbered in `order`. Fills their rows of `results`, and returns the sums."""
         assert rows.shape[1] == self.inputs and results.shape == (len(rows), self.columns)
@@ -118,8 +131,8 @@ class Kernel:
 class Kernels:
     """The kernels of one recording, made on first use. Recordings that are alike share them."""
 
-    _live: "WeakValueDictionary[Hashable, Kernels]" = WeakValueDictionary()
-    _kept: "dict[Kernels, None]" = {}  # noqa: RUF012
+    _live: ClassVar["WeakValueDictionary[Hashable, Kernels]"] = WeakValueDictionary()
+    _kept: ClassVar["dict[Kernels, None]"] = {}
 
     def __init__(self, recording: Recording, weights: int) -> None:
         self.model = find_products(recording, weights)

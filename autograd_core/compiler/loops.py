@@ -4,7 +4,7 @@ A tape is its program's loops unrolled. Rolled up again it compiles in a fractio
 runs from the instruction cache.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +25,11 @@ class Run(NamedTuple):
     trips: int
 
 
-def runs(codes: Sequence[int]) -> Iterator[Run]:
-    """Cover the sequence with runs. Greedy: at each place, the loop that saves the most."""
+def runs(codes: Sequence[int], seam: Callable[[Run], int]) -> Iterator[Run]:
+    """Cover the sequence with runs. Greedy: at each place, the loop that saves the most.
+
+    A repeat can be entered anywhere, so `seam` says how far into a run its trips should start.
+    """
     array = np.array(codes, np.uint64)
     text = array.astype(np.uint32).tobytes()
     periods = _likely_periods(array)
@@ -37,6 +40,8 @@ def runs(codes: Sequence[int]) -> Iterator[Run]:
         loops = [_extend(text, start, p) for p in sorted(set(periods[start].tolist()) - {0})]
         best = max(loops, key=lambda run: run.period * (run.trips - 1))
         if best.trips >= _FEWEST_TRIPS and best.period * best.trips >= _SHORTEST_LOOP:
+            start += seam(best)
+            best = _extend(text, start, best.period)
             if start > done:
                 yield Run(done, start - done, 1)
             yield best

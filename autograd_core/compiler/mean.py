@@ -47,7 +47,7 @@ def shares(paths: Paths, rows: Floats, order: Indices) -> list[Share]:
             return None
         results = np.empty((len(rows), 2))
         path.kernel(value_task, True).run(rows, order, get_data(path.captured), results)
-        passed = results[order, 1]
+        passed: Floats = results[order, 1]
         staying = order[passed == path.guards]
         if len(staying) and not add_up(path, staying):
             inexact.extend(staying.tolist())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _said_no_llvm = False
 
 
 class Path:
-    """One recording, its kernels, and the paths that leave it at a guard later than `depth`.
+    """One recording, its kernels, and the paths that leave it at guard `depth` or later.
 
     `captured` holds the Values that it read, then any other `weights`, which need a place too.
     """
@@ -31,9 +32,10 @@ class Path:
     ) -> None:
         self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
         self.captured = list(dict.fromkeys([*recording.captured, *weights]))
-        self.leaves = not any(value.operands for value in self.captured)
+        self.leaves = not any(map(attrgetter("operands"), self.captured))
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
+        self.direct: dict[object, Kernel] = {}  # For one row, kernels whose results are the answer.
 
     def kernel(self, task: Callable[[Model], Task], wide: bool) -> Kernel:
         """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them."""
@@ -42,7 +44,10 @@ class Path:
             made = task(model)
             return Kernel(model, made, wide or made.passes > 0)
 
-        return self.kernels.get((task, wide), make)
+        kernel = self.kernels.get((task, wide), make)
+        if not (wide or kernel.passes):
+            self.direct[task] = kernel
+        return kernel
 
 
 class Paths:
@@ -61,16 +66,16 @@ class Paths:
         self.f, self.scalar, self.strict, self.keep = f, scalar, strict, keep
         self.all: list[Path] = []
         self.root: Path | None = None
+        self.watch = Watch(None)  # An eager function reads its variables for itself.
         self._full = False
         with jit.LOCK, self._unless_refused():
-            recording = record_twice(f, row.tolist(), scalar)
+            recording, self.watch = record_twice(f, row.tolist(), scalar)
             if jit.host() is not None:
                 self.root = Path(recording, -1, keep, weights)
                 self.all.append(self.root)
             elif not _said_no_llvm:
                 _said_no_llvm = True
                 warn_eager("llvmlite is not installed, so compiled code runs eagerly")
-        self.watch = Watch(f)
 
     @contextmanager
     def _unless_refused(self) -> Iterator[None]:
@@ -118,9 +123,8 @@ class Paths:
                 return None
             with self._unless_refused():
                 recording = record(self.f, row.tolist(), self.scalar, self.watch)
-                self.watch = Watch(self.f)  # `f` itself may have rebound something: a counter, say.
                 # On a knife's edge, native code can round a test the other way. Eager is right.
-                if path.recording.fork(recording) == guard > path.depth:
+                if path.recording.fork(recording) == guard >= path.depth:
                     _check_same_shape(path.recording, recording)
                     path.forks[guard] = Path(recording, guard, self.keep)
                     self.all.append(path.forks[guard])

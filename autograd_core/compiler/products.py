@@ -52,7 +52,7 @@ class Model:
 
 
 class _Sum(NamedTuple):
-    """`dot(coefficients, vector) + sum(rest)`. The coefficients are all weights or all constants."""
+    """`dot(coefficients, vector) + sum(rest)`, with weights or constants as coefficients."""
 
     node: int
     coefficients: _Nodes
@@ -92,6 +92,8 @@ def _weighted_sums(graph: Graph, roots: list[int], one: int) -> list[_Sum]:
         while pending:
             part = pending.pop()
             kind, behind = kinds[part], operands[part]
+            if kind is CONSTANT and graph.details[part] == 0:
+                continue  # The start of Python's `sum`.
             if part != node and uses[part] > 1:
                 terms.append((part,))
             elif kind is ops.add or kind is ops.total:
@@ -101,7 +103,7 @@ def _weighted_sums(graph: Graph, roots: list[int], one: int) -> list[_Sum]:
                 absorbed.add(part)
                 half = len(behind) // 2
                 terms += zip(behind[:half], behind[half:], strict=True)
-            elif kind is not CONSTANT or graph.details[part] != 0:
+            else:
                 terms.append((part,))
         if len(terms) >= _FEWEST_TERMS:
             found = _split(graph, node, terms, WEIGHT, one)

@@ -16,6 +16,9 @@ from autograd_core.compiler.products import Model
 from autograd_core.value import Value
 
 
+_FLOAT = np.dtype(np.float64)
+
+
 class _Query(NamedTuple):
     """One thing to ask of a function, natively and eagerly. Either way the answer is flat."""
 
@@ -150,6 +153,28 @@ class Program:
 
     def _answer(self, query: _Query, x: Any) -> Floats:
         """The flat answer for one `x`, or a table of them for rows."""
+        if type(x) is np.ndarray and x.dtype is _FLOAT:
+            single = x.shape == self._x_shape
+        elif type(x) is float:
+            single = not self._x_shape
+        else:
+            x = as_floats(x, "x")
+            single = x.shape == self._x_shape
+        # The commonest call is one row on a known path, and is over in a microsecond.
+        paths = self._paths
+        path = paths.root if single and not (modes.OPEN and modes.LOCAL.mode.detector) else None
+        if path is not None and not paths.watch.rebound():
+            while path is not None and (kernel := path.direct.get(query.task)) is not None:
+                results = kernel.run_one(x, path.captured)
+                if path.guards and results[-1] != path.guards:
+                    path = path.forks.get(int(results[-1]))
+                elif kernel.exact or np.isfinite(results).all():
+                    return results[:-1]
+                else:
+                    break
+        return self._answer_in_full(query, x)
+
+    def _answer_in_full(self, query: _Query, x: Any) -> Floats:
         rows, single = self._prepare(x)
         if query is _GRADIENT or query is _HESSIAN:
             mean.require_scalar(not self._y_shape, sum(self._y_shape), "a gradient or Hessian")
@@ -184,17 +209,15 @@ def _run(kernel: Kernel, rows: Floats, order: Indices, weights: Floats, table: F
     """Run a kernel, and put its results in the table in the order in which Jacobians are read."""
     if not kernel.passes:
         kernel.run(rows, order, weights, table)
-    else:
-        seeded = np.empty((len(order), kernel.passes, kernel.inputs))
-        seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(kernel.passes)
-        lines = np.empty((len(order), kernel.passes, kernel.columns))
-        flat = seeded.reshape(-1, kernel.inputs)
-        kernel.run(flat, np.arange(len(flat)), weights, lines.reshape(-1, kernel.columns))
-        table[order, :-1] = lines[:, :, :-1].reshape(len(order), -1)
-        table[order, -1] = lines[:, 0, -1]
-    if kernel.transposed:
-        matrices = table[order, :-1].reshape(len(order), rows.shape[1], -1)
-        table[order, :-1] = matrices.transpose(0, 2, 1).reshape(len(order), -1)
+        return
+    seeded = np.empty((len(order), kernel.passes, kernel.inputs))
+    seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(kernel.passes)
+    lines = np.empty((len(order), kernel.passes, kernel.columns))
+    flat = seeded.reshape(-1, kernel.inputs)
+    kernel.run(flat, np.arange(len(flat)), weights, lines.reshape(-1, kernel.columns))
+    matrices = lines[:, :, :-1].swapaxes(1, 2) if kernel.transposed else lines[:, :, :-1]
+    table[order, :-1] = matrices.reshape(len(order), -1)
+    table[order, -1] = lines[:, 0, -1]
 
 
 def _shaped(answer: Floats, shape: tuple[int, ...]) -> Any:

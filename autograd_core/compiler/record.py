@@ -4,6 +4,7 @@ The graph is the forward pass exactly as it ran. Nothing is merged or reordered 
 differentiated, so its gradient meets the same infinities and NaNs as the eager one.
 """
 
+import operator
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,9 +23,9 @@ MAX_OPS = 4_000_000
 
 
 class Guard(NamedTuple):
-    """One `if` or `while` on a `Value`."""
+    """One `if` or `while` on a `Value`, or one use of it as an index."""
 
-    outcome: bool
+    outcome: bool | int
     line: Line
     size: int  # The graph and the captured Values up to these counts came before the branch.
     captured: int
@@ -42,11 +43,13 @@ class Recording:
     passed: int  # The node that counts the guards a row passes before it fails one.
     captured: list[Value]
     ops: int
+    definitions: tuple[Hashable, ...]  # What the rules of the user's own ops came to.
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for two recordings only if the same native code serves both."""
-        return self.graph.key(), tuple(self.outputs), self.scalar, self.passed, len(self.guards)
+        shape = *self.outputs, self.scalar, self.passed, len(self.guards)
+        return self.graph.key(), shape, self.definitions
 
     def fork(self, other: "Recording") -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
@@ -67,18 +70,19 @@ class Recording:
 
 
 def _identical(values: list[Value], others: list[Value]) -> bool:
-    return list(map(id, values)) == list(map(id, others[: len(values)]))
+    return len(values) <= len(others) and all(map(operator.is_, values, others))
 
 
-def record_twice(f: Function, row: Sequence[float], scalar: bool) -> Recording:
-    """Record `f`, and make sure that a second run does the same."""
-    watch = Watch(f)
+def record_twice(f: Function, row: Sequence[float], scalar: bool) -> tuple[Recording, Watch]:
+    """Record `f`, making sure that a second run does the same. Returns what to watch as well."""
     earlier = record(f, row, scalar)
+    watch = Watch(f)
+    later = record(f, row, scalar, watch)
     try:
-        return _repeat(earlier, record(f, row, scalar, watch))
+        return _repeat(earlier, later), watch
     except ReplayError:
         # A first call may differ from the rest, by making weights or filling a cache.
-        return _repeat(record(f, row, scalar, Watch(f)), record(f, row, scalar))
+        return _repeat(later, record(f, row, scalar, watch)), watch
 
 
 def _repeat(earlier: Recording, later: Recording) -> Recording:
@@ -98,6 +102,8 @@ def record(
     recorder = _Recorder(row)
     with modes.switched(grad=True, recorder=recorder, detector=None):
         result = f(as_argument(recorder.inputs, scalar))
+    if watch is not None:
+        watch.accept()  # `f` itself may have rebound something: a counter, say.
     if recorder.refusal is not None:
         raise ReplayError(recorder.refusal)
     for name, state in watch.random_states().items() if watch else ():
@@ -118,9 +124,9 @@ class _Recorder:
         self.events: list[Any] = []  # Nodes, and for each test a tuple.
         self.refusal: str | None = None
         self.graph = Graph()
-        self.nodes = {id(x): self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
+        self.nodes = {x: self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
         self.captured: list[Value] = []
-        self.vetted: set[Op] = set()
+        self.vetted: dict[Op, Hashable] = {}
 
     def created(self, event: object) -> None:
         self.events.append(event)
@@ -131,7 +137,7 @@ class _Recorder:
                 "Is there a loop that never ends?"
             )
 
-    def tested(self, condition: Value, outcome: bool) -> None:
+    def tested(self, condition: Value, outcome: bool | int) -> None:
         self.created((condition, outcome, user_line()))
 
     def leaked(self, what: str) -> None:
@@ -148,46 +154,54 @@ class _Recorder:
                 condition, outcome, line = event
                 test = Term(graph, self._nodes([condition])[0])
                 guards.append(Guard(outcome, line, len(graph), len(self.captured)))
-                passing = passing & (test if outcome else ~test)
+                passing = passing & (test if outcome is True else test == outcome)
                 passed = passed + passing
             elif operands := event.operands:
-                nodes[id(event)] = graph.apply(self._vetted(event.rule), self._nodes(operands))
+                nodes[event] = graph.apply(self._vetted(event.rule), self._nodes(operands))
         results = list(self._nodes(outputs))
         ops_made = len(self.events) - len(guards)
         return Recording(
-            graph, len(self.inputs), results, scalar, guards, passed.node, self.captured, ops_made
+            graph,
+            len(self.inputs),
+            results,
+            scalar,
+            guards,
+            passed.node,
+            self.captured,
+            ops_made,
+            tuple(self.vetted.values()),
         )
 
     def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
-        known = self.nodes
-        return tuple([known[id(x)] if id(x) in known else self._leaf(x) for x in operands])
-
-    def _leaf(self, x: Any) -> int:
-        if type(x) is float:
-            return self.graph.constant(x)
-        if x.serial < self.start:
-            node = self.graph.add(WEIGHT, (), len(self.captured))
-            self.captured.append(x)
-        elif x.op:
-            raise ReplayError("the function computes with Values in another thread")
-        else:
-            node = self.graph.constant(peek(x))
-        self.nodes[id(x)] = node
-        return node
+        graph, known, nodes = self.graph, self.nodes, []
+        for x in operands:
+            node = graph.constant(x) if type(x) is float else known.get(x)
+            if node is None:
+                if x.serial < self.start:
+                    node = graph.add(WEIGHT, (), len(self.captured))
+                    self.captured.append(x)
+                elif x.op:
+                    raise ReplayError("the function computes with Values in another thread")
+                else:
+                    node = graph.constant(peek(x))
+                known[x] = node
+            nodes.append(node)
+        return tuple(nodes)
 
     def _vetted(self, op: Op) -> Op:
         """Refuse a user's op whose rules cannot run on symbols."""
         if op.builtin or op in self.vetted:
             return op
-        self.vetted.add(op)
+        self.vetted[op] = None
         scratch = Graph()
         *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
         try:
-            scratch.node(op.value(*operands))
-            op.slopes(operands, result, [True] * op.arity)
-            op.cuts(operands, result)
+            slopes = op.slopes(operands, result, [True] * op.arity)
+            rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
+            nodes = [scratch.node(rule) for rule in rules if rule is not None]
         except TypeError as error:
             raise ReplayError(str(op.refusal("be compiled", error))) from error
+        self.vetted[op] = scratch.key(), *nodes
         for inner in scratch.kinds:
             if isinstance(inner, Op):
                 self._vetted(inner)

@@ -7,12 +7,14 @@ of a loop to the next; any further, and it is stored.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from autograd_core import ops
 from autograd_core.compiler.derive import Outer, Task
 from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, ELEMENT, INPUT, PRODUCT, WEIGHT
-from autograd_core.compiler.loops import runs
+from autograd_core.compiler.loops import Run, runs
 from autograd_core.compiler.products import padded
 
 _LONGEST_BLOCK = 400  # LLVM's time per step grows with the length of a block.
@@ -104,7 +106,7 @@ class Schedule:
             elif needed[node] and (kind is ACCUMULATE or type(kind) is not str):
                 steps[levels[node]].append(node)
         for stage, nodes in zip(stages, steps, strict=True):
-            for start, period, trips in runs(self._codes(nodes)):
+            for start, period, trips in runs(self._codes(nodes), partial(self._seam, nodes)):
                 end = start + period * trips
                 if trips > 1:
                     stage.blocks.append(self._block(nodes[start:end], period))
@@ -143,6 +145,20 @@ class Schedule:
         shapes = [(kinds[node], *[memory.get(kinds[x]) for x in operands[node]]) for node in nodes]
         return [codes.setdefault(shape, len(codes)) for shape in shapes]
 
+    def _seam(self, nodes: list[int], run: Run) -> int:
+        """The point of a repeat across which the fewest values pass."""
+        start, period, trips = run
+        first = start + period * (trips - 3)
+        position = {node: i for i, node in enumerate(nodes[first : first + 3 * period])}
+        changes = [0] * (3 * period + 1)
+        for node, i in position.items():
+            for operand in self.graph.operands[node]:
+                if i - period <= position.get(operand, -3 * period):
+                    changes[position[operand] + 1] += 1
+                    changes[i + 1] -= 1
+        crossings = list(accumulate(changes))[period : 2 * period]
+        return crossings.index(min(crossings))
+
     def _block(self, nodes: list[int], period: int) -> list[Step]:
         operands = self.graph.operands
         position = {node: i for i, node in enumerate(nodes)}
@@ -162,6 +178,8 @@ class Schedule:
                 self._stored.add(first)
                 return Carried(step, first)
             self._stored.update(column)
+            # What the loop itself reads back must be stored as it runs, not once it is over.
+            self._stored.update(nodes[position[x] % period] for x in column if x in position)
             return Fetched(column)
 
         return [

@@ -80,7 +80,7 @@ def on_arrays(
 def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     """The rule as a graph, together with the averaging and clipping of a summed gradient."""
     graph = MachineGraph()
-    inputs = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
+    inputs: list[Any] = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
     rate, step, count, squares, max_norm, total, weight, *rest = inputs
     scale = 1 / count
     if clips:

@@ -2,9 +2,10 @@
 
 import dis
 import functools
+import gc
 import random
 from collections.abc import Iterable, Iterator
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from autograd_core.value import Value
 _UNBOUND = object()
 _PLAIN = {bool, int, float, str, bytes, type(None), np.float64, np.ndarray, Value}
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
+_OPAQUE = (ModuleType, FrameType, CodeType, Value)
 _LARGEST_CONTAINER = 10_000  # A longer one is data, and is not searched for functions.
 
 
@@ -46,6 +48,11 @@ class Watch:
                 return True
         return False
 
+    def accept(self) -> None:
+        """Take what the variables hold now as their expected contents."""
+        self.globals = [(space, name, space.get(name, _UNBOUND)) for space, name, _ in self.globals]
+        self.cells = [(cell, _contents(cell)) for cell, _ in self.cells]
+
     def random_states(self) -> dict[str, object]:
         """The state of each generator, in a form that `==` compares."""
         return {name: _state(generator) for name, generator in self.generators.items()}
@@ -57,25 +64,18 @@ class Watch:
             return ()
         if isinstance(thing, FunctionType):
             return self._explore_function(thing)
-        if isinstance(thing, MethodType):
-            return [(name, thing.__func__), (name, thing.__self__)]
-        if isinstance(thing, functools.partial):
-            return [(name, part) for part in (thing.func, thing.args, thing.keywords)]
-        if isinstance(thing, (staticmethod, classmethod, property)):
-            return [(name, thing.fget if isinstance(thing, property) else thing.__func__)]
-        if isinstance(thing, (list, tuple, dict)):
-            items = thing.values() if isinstance(thing, dict) else thing
-            if len(items) > _LARGEST_CONTAINER or _PLAIN.issuperset(map(type, items)):
-                return ()
-            return [(name, item) for item in items]
-        if isinstance(thing, ModuleType) or (isinstance(thing, Op) and thing.builtin):
+        if isinstance(thing, _OPAQUE) or (isinstance(thing, Op) and thing.builtin):
             return ()
         if isinstance(thing, type):
             members = [item for base in thing.__mro__[:-1] for item in vars(base).items()]
             return [(key, member) for key, member in members if _is_method(key, member)]
-        # A built-in method, such as `rng.normal`, leads to its object.
-        attributes = {**getattr(thing, "__dict__", {}), name: getattr(thing, "__self__", None)}
-        return [*attributes.items(), (name, type(thing))]
+        if isinstance(thing, (list, tuple, dict)) and len(thing) > _LARGEST_CONTAINER:
+            return ()
+        # Items, attributes, a method's object, a partial's arguments: all are referents.
+        parts = gc.get_referents(thing)
+        if _PLAIN.issuperset(map(type, parts)):
+            return ()
+        return [*getattr(thing, "__dict__", {}).items(), *[(name, part) for part in parts]]
 
     def _explore_function(self, f: FunctionType) -> Iterator[tuple[str, object]]:
         yield f.__name__, (f.__defaults__, f.__kwdefaults__)
@@ -113,10 +113,12 @@ def _is_ours(module: ModuleType) -> bool:
 
 
 def _is_method(name: str, member: object) -> bool:
-    """Whether to follow a member of a class. In an installed package's, only a call is followed."""
-    if isinstance(member, FunctionType) and "-packages" in member.__code__.co_filename:
-        return name in ("__call__", "forward")
-    return isinstance(member, (FunctionType, staticmethod, classmethod, property, *_GENERATORS))
+    """Whether to follow a member of a class. In an installed package's, only a call is."""
+    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    if not isinstance(function, FunctionType):
+        return isinstance(member, (Op, *_GENERATORS))
+    installed = is_library(function.__code__) or "-packages" in function.__code__.co_filename
+    return not installed or name in ("__call__", "forward")
 
 
 @functools.lru_cache(maxsize=1024)

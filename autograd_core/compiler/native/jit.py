@@ -13,7 +13,9 @@ LOCK = threading.RLock()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit
+        before=LOCK.acquire,
+        after_in_parent=LOCK.release,
+        after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
 
@@ -38,7 +40,7 @@ class Target(NamedTuple):
 
 @functools.cache
 def _llvm() -> Any:
-    import llvmlite.binding as llvm
+    import llvmlite.binding as llvm  # type: ignore[import-untyped]
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -94,8 +94,7 @@ class RowsWriter:
             if not functions or functions[-1].module is not home or steps > _FUNCTION_STEPS:
                 functions.append(home.function(f"steps_{len(home.functions)}", blocks.PARAMETERS))
                 steps = 0
-            lanes = VectorLanes(functions[-1], self.width)
-            lanes.inline = self.steps <= _INLINED_STEPS
+            lanes = VectorLanes(functions[-1], self.width, self.steps <= _INLINED_STEPS)
             blocks.BlockWriter(lanes, self.schedule, self.places, self.tile).write(block)
             steps += len(block)
         return functions

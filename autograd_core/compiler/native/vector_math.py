@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core import ops
+from autograd_core.compiler.native.ir import Function
 from autograd_core.compiler.native.lanes import Lanes
 from autograd_core.op import Op
 from autograd_core.symbol import Symbol
@@ -28,7 +29,9 @@ _LARGEST_ERFC = 27.5  # Beyond it, erfc underflows.
 class VectorLanes(Lanes):
     """`Lanes` that use the functions below. A single lane keeps to the C library, as eager does."""
 
-    inline = True  # Otherwise each function is written once in the module, and called.
+    def __init__(self, function: Function, width: int, inline: bool = True) -> None:
+        super().__init__(function, width)
+        self.inline = inline  # Otherwise each function is written once in the module, and called.
 
     def library(self, op: Op, operands: Sequence[str]) -> str:
         if self.width == 1:
@@ -170,7 +173,7 @@ def _sinusoid(op: Op, x: Any) -> Any:
     lanes = x.lanes
     with lanes.f.when(lanes.any((abs(x) > _LARGEST_ANGLE).register)):
         # Lanes that are in range must not depend on their neighbours, so they are computed too.
-        slow = _Real(lanes, Lanes.library(lanes, op, [x.register]))
+        slow: Any = _Real(lanes, Lanes.library(lanes, op, [x.register]))
         mixed = ops.where(abs(x) > _LARGEST_ANGLE, slow, _reduced_sinusoid(op, x))
         lanes.f.leave(f"{lanes.real} {mixed.register}")
     return _reduced_sinusoid(op, x)
@@ -204,7 +207,10 @@ def _erfc_series() -> list[float]:
 def _erfc(x: Any) -> Any:
     size = ops.where(abs(x) > _LARGEST_ERFC, _LARGEST_ERFC, abs(x))
     scaled = _series((size - 4) / (size + 4), _erfc_series()) / (1 + 2 * size)
-    tail = ops.where(x == 0, 1.0, scaled * _exp(-size * size))
+    # The rounding of x*x would be magnified, so the exponent is split into an exact part and a rest.
+    head = size.with_bits(("and", -(2**27)))
+    rest = _series((head - size) * (head + size), [1, 1, 1 / 2, 1 / 6])
+    tail = ops.where(x == 0, 1.0, scaled * rest * _exp(-head * head))
     return ops.where(x < 0, 2 - tail, tail)
 
 
