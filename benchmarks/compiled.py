@@ -24,26 +24,32 @@ def small_program() -> Sides:
     """The cost of a call."""
     program = ac.compile(partial(formulas.program, ops=ac), POINT)
     yield Side(OURS, partial(program.value_and_grad, POINT))
-    from benchmarks.peers.with_casadi import buffered, casadi, ordinary, value_and_grad
-    from benchmarks.peers.with_jax import call, jax, jnp
+    import jax
 
-    yield call(JIT, jax.value_and_grad(partial(formulas.program, ops=jnp)), POINT)
-    function = value_and_grad(partial(formulas.program, ops=casadi), len(POINT))
-    yield buffered(BUFFER, function, POINT)
-    yield ordinary(function, POINT)
+    from benchmarks.peers import with_casadi, with_jax
+
+    yield with_jax.call(JIT, jax.value_and_grad(partial(formulas.program, ops=jax.numpy)), POINT)
+    function = with_casadi.value_and_grad(
+        partial(formulas.program, ops=with_casadi.OPS), len(POINT)
+    )
+    yield with_casadi.buffered(BUFFER, function, POINT)
+    yield with_casadi.ordinary(function, POINT)
 
 
 def orbit(steps: int) -> Sides:
     """A long chain of dependent arithmetic."""
     f = partial(formulas.predator_prey, steps=steps)
     yield Side(OURS, partial(ac.compile(f, ORBIT).value_and_grad, ORBIT))
-    from benchmarks.peers.with_casadi import buffered, value_and_grad
-    from benchmarks.peers.with_jax import call, jax, predator_prey
+    import jax
 
-    yield buffered(BUFFER, value_and_grad(f, len(ORBIT)), ORBIT)
+    from benchmarks.peers import with_casadi, with_jax
+
+    yield with_casadi.buffered(
+        BUFFER, with_casadi.shared(with_casadi.value_and_grad(f, len(ORBIT))), ORBIT
+    )
     for unroll in (1, 4):
-        scan = partial(predator_prey, steps=steps, unroll=unroll)
-        yield call(SCAN, jax.value_and_grad(scan), ORBIT)
+        scan = partial(with_jax.predator_prey, steps=steps, unroll=unroll)
+        yield with_jax.call(SCAN, jax.value_and_grad(scan), ORBIT)
 
 
 def orbits(scale: int = 1) -> Sides:
@@ -51,13 +57,15 @@ def orbits(scale: int = 1) -> Sides:
     f = partial(formulas.predator_prey, steps=100)
     rows = ORBIT * np.random.default_rng(0).uniform(0.8, 1.2, (1024 * scale, len(ORBIT)))
     yield Side(OURS, partial(ac.compile(f, ORBIT).value_and_grad, rows), len(rows))
-    from benchmarks.peers.with_casadi import buffered, mapped, value_and_grad
-    from benchmarks.peers.with_jax import call, jax, predator_prey
+    import jax
 
-    yield buffered(MAP, mapped(value_and_grad(f, len(ORBIT)), len(rows)), rows, len(rows))
+    from benchmarks.peers import with_casadi, with_jax
+
+    function = with_casadi.shared(with_casadi.value_and_grad(f, len(ORBIT)))
+    yield with_casadi.buffered(MAP, with_casadi.mapped(function, len(rows)), rows, len(rows))
     for unroll in (1, 4):
-        scan = partial(predator_prey, steps=100, unroll=unroll)
-        yield call(VMAP, jax.vmap(jax.value_and_grad(scan)), rows, len(rows))
+        scan = partial(with_jax.predator_prey, steps=100, unroll=unroll)
+        yield with_jax.call(VMAP, jax.vmap(jax.value_and_grad(scan)), rows, len(rows))
 
 
 def first_gradient(name: str, steps: int) -> Reading:
@@ -65,9 +73,9 @@ def first_gradient(name: str, steps: int) -> Reading:
     f = partial(formulas.predator_prey, steps=steps)
     if name == OURS:
         return timed(lambda: ac.compile(f, ORBIT).value_and_grad(ORBIT))
-    from benchmarks.peers.with_casadi import as_arrays, value_and_grad
+    from benchmarks.peers import with_casadi
 
-    return timed(lambda: as_arrays(value_and_grad(f, len(ORBIT))(ORBIT)))
+    return timed(lambda: with_casadi.as_arrays(with_casadi.value_and_grad(f, len(ORBIT))(ORBIT)))
 
 
 def compiling() -> Sides:
@@ -92,11 +100,14 @@ def likelihood(scale: int = 1) -> Sides:
         return sum(formulas.surprise(x, point, ops) for point in points.tolist())
 
     yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).value_and_grad, x))
-    from benchmarks.peers.with_casadi import buffered, casadi, shared, value_and_grad
-    from benchmarks.peers.with_jax import call, jax, jnp
+    import jax
 
-    yield buffered(BUFFER, shared(value_and_grad(partial(f, ops=casadi), len(x))), x)
-    yield call(JIT, jax.value_and_grad(lambda x: formulas.surprise(x, points, jnp).sum()), x)
+    from benchmarks.peers import with_casadi, with_jax
+
+    function = with_casadi.value_and_grad(partial(f, ops=with_casadi.OPS), len(x))
+    yield with_casadi.buffered(BUFFER, with_casadi.shared(function), x)
+    gradient = jax.value_and_grad(lambda x: formulas.surprise(x, points, jax.numpy).sum())
+    yield with_jax.call(JIT, gradient, x)
 
 
 def newton(scale: int = 1) -> Sides:
@@ -104,9 +115,11 @@ def newton(scale: int = 1) -> Sides:
     rows = np.random.default_rng(0).uniform([0, 0], [2 * np.pi, 0.9], (10_000 * scale, 2))
     program = ac.compile(partial(formulas.kepler, ops=ac), rows[0])
     yield Side(OURS, partial(program.value_and_grad, rows), len(rows))
-    from benchmarks.peers.with_jax import call, jax, kepler
+    import jax
 
-    yield call(VMAP, jax.vmap(kepler), rows, len(rows))
+    from benchmarks.peers import with_jax
+
+    yield with_jax.call(VMAP, jax.vmap(with_jax.kepler), rows, len(rows))
 
 
 def tall_jacobian(scale: int = 1) -> Sides:
@@ -119,11 +132,16 @@ def tall_jacobian(scale: int = 1) -> Sides:
         return [formulas.residual(x, time, reading, ops) for time, reading in pairs]
 
     yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).jacobian, x))
-    from benchmarks.peers.with_casadi import buffered, casadi, jacobian
-    from benchmarks.peers.with_jax import call, jax, jnp
+    import jax
 
-    yield buffered(BUFFER, jacobian(partial(f, ops=casadi), len(x)), x)
-    yield call(JIT, jax.jacfwd(lambda x: formulas.residual(x, times, readings, jnp)), x)
+    from benchmarks.peers import with_casadi, with_jax
+
+    yield with_casadi.buffered(
+        BUFFER, with_casadi.jacobian(partial(f, ops=with_casadi.OPS), len(x)), x
+    )
+    yield with_jax.call(
+        JIT, jax.jacfwd(lambda x: formulas.residual(x, times, readings, jax.numpy)), x
+    )
 
 
 def curvature(dense: bool, scale: int = 1) -> Sides:
@@ -137,11 +155,15 @@ def curvature(dense: bool, scale: int = 1) -> Sides:
         return finish(sum(formulas.valley(*pair) for pair in pairwise(x)), ops)
 
     yield Side(OURS, partial(ac.compile(partial(f, ops=ac), x).hessian, x))
-    from benchmarks.peers.with_casadi import buffered, casadi, hessian
-    from benchmarks.peers.with_jax import call, jax, jnp
+    import jax
 
-    yield buffered(BUFFER, hessian(partial(f, ops=casadi), len(x)), x)
-    yield call(JIT, jax.hessian(lambda x: finish(formulas.valley(x[:-1], x[1:]).sum(), jnp)), x)
+    from benchmarks.peers import with_casadi, with_jax
+
+    yield with_casadi.buffered(
+        BUFFER, with_casadi.hessian(partial(f, ops=with_casadi.OPS), len(x)), x
+    )
+    second = jax.hessian(lambda x: finish(formulas.valley(x[:-1], x[1:]).sum(), jax.numpy))
+    yield with_jax.call(JIT, second, x)
 
 
 wide = partial(Case, scales=True)

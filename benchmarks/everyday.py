@@ -32,7 +32,7 @@ def estimator(**settings: Any) -> Sides:
     the number of epochs run.
     """
     from sklearn import datasets, exceptions, model_selection, neural_network
-    from threadpoolctl import ThreadpoolController
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
     from nn import estimators
 

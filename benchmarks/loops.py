@@ -20,7 +20,7 @@ from benchmarks.harness import OURS, Case, Reading, Side, Sides, memory
 from benchmarks.networks import RATE, Array, Job, Network
 from benchmarks.training import DIGITS, PER_STEP, Trainer, dense, fitter, restarter, training
 
-FLAT = 1e6  # Bytes. A leak of one small object a step, or a kilobyte a program, would pass it.
+FLAT = 1e6  # Bytes. A leak of 100 a step, or of 1,000 a program, would exceed it.
 
 
 def program_loop(job: Job, network: Network, X: Array, y: Array) -> Trainer:
@@ -34,7 +34,7 @@ def program_loop(job: Job, network: Network, X: Array, y: Array) -> Trainer:
             optimizer.zero_grad()
             losses.append(program.backward(rows[batch]))
             optimizer.step()
-        return np.reshape(losses, (epochs, -1)).mean(axis=1)
+        return job.epoch_means(losses)
 
     return train
 
@@ -55,7 +55,7 @@ def eager_loop(job: Job, model: Any, X: Array, y: Array) -> Trainer:
             for weight in weights:
                 weight.data -= RATE * weight.grad
             losses.append(loss.data)
-        return np.reshape(losses, (epochs, -1)).mean(axis=1)
+        return job.epoch_means(losses)
 
     return train
 

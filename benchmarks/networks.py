@@ -72,6 +72,10 @@ class Job:
         np.random.default_rng(0).permuted(rows, axis=1, out=rows)
         return rows.reshape(epochs, self.batches, self.batch_size)
 
+    def epoch_means(self, losses: list[float]) -> Array:
+        """The mean loss of each epoch, from those of the steps."""
+        return np.asarray(np.reshape(losses, (-1, self.batches)).mean(axis=1))
+
 
 def weights_of(*layers: nn.Layer) -> Weights:
     """The layers' present weights."""
@@ -94,7 +98,7 @@ class PlainSums(nn.Module):
     """A ReLU network as a student would write it, with no help from `nn.Layer` or `ac.dot`."""
 
     def __init__(self, weights: Weights) -> None:
-        values = np.frompyfunc(ac.Value, 1, 1)
+        values: Any = np.frompyfunc(ac.Value, 1, 1)
         self.layers = [(values(matrix.T).tolist(), values(b).tolist()) for matrix, b in weights]
 
     def forward(self, x: Any) -> Any:

@@ -12,6 +12,8 @@ from benchmarks.networks import Array
 
 Function = Callable[..., Any]
 
+OPS = casadi
+
 
 def value_and_grad(f: Function, size: int) -> Any:
     """The CasADi function that gives the value and gradient of `f`."""

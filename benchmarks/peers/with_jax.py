@@ -13,7 +13,7 @@ from benchmarks import formulas
 from benchmarks.harness import Side
 from benchmarks.networks import RATE, Array, Job, Network
 
-jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
 
 Function = Callable[..., Any]
 
@@ -52,7 +52,7 @@ def kepler(x: Any) -> tuple[Any, Any]:
 
     def solve(x: Any) -> tuple[Any, Any]:
         def improve(state: Any) -> tuple[Any, Any]:
-            angle = formulas.newton_step(*state, x, jnp)
+            angle = formulas.newton_step(state[0], state[1], x, jnp)
             return angle, formulas.kepler_miss(angle, x, jnp)
 
         start = jnp.where(x[0] < np.pi, x[0] + x[1], x[0] - x[1])
@@ -179,6 +179,6 @@ def per_step(job: Job, network: Network, X: Array, y: Array) -> Function:
         for rows in job.orders(epochs).reshape(-1, job.batch_size):
             state, loss = step(state, X[rows], y[rows])
             losses.append(loss)
-        return np.reshape([float(loss) for loss in losses], (epochs, -1)).mean(axis=1)
+        return job.epoch_means([float(loss) for loss in losses])
 
     return train

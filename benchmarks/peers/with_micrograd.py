@@ -3,9 +3,9 @@
 import sys
 from typing import Any
 
-import graphviz
-import micrograd.nn
-from micrograd.engine import Value
+import graphviz  # type: ignore[import-untyped]
+import micrograd.nn  # type: ignore[import-untyped]
+from micrograd.engine import Value  # type: ignore[import-untyped]
 
 from benchmarks.networks import Network
 

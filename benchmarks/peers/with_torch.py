@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
 from benchmarks.networks import RATE, Array, Job, Network
@@ -33,6 +32,6 @@ def trainer(job: Job, network: Network, X: Array, y: Array) -> Callable[[int], A
             torch.autograd.backward(loss)
             optimizer.step()
             losses.append(loss.item())
-        return np.reshape(losses, (epochs, -1)).mean(axis=1)
+        return job.epoch_means(losses)
 
     return train

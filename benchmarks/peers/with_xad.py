@@ -5,8 +5,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-import xad.math
-from xad.adj_1st import Real, Tape
+import xad.math  # type: ignore[import-untyped]
+from xad.adj_1st import Real, Tape  # type: ignore[import-untyped]
 
 OPS = SimpleNamespace(
     exp=xad.math.exp, log=xad.math.log, relu=partial(xad.math.max, 0.0), number=Real.getValue
