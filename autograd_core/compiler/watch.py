@@ -66,6 +66,8 @@ class Watch:
             return self._explore_function(thing)
         if isinstance(thing, _OPAQUE) or (isinstance(thing, Op) and thing.builtin):
             return ()
+        if hasattr(type(thing), "__globals__"):
+            return ()  # A compiled function, whose referents include its whole module.
         if isinstance(thing, type):
             members = [item for base in thing.__mro__[:-1] for item in vars(base).items()]
             return [(key, member) for key, member in members if _is_method(key, member)]

@@ -25,12 +25,9 @@ def test_values_and_slopes_meet_mpmath(op):
     cases = reference.cases(op)
     in_lanes = zip(*program.value_and_grad([case.point for case in cases]), strict=True)
     for case, lane in zip(cases, in_lanes, strict=True):
-        eager = ac.grad(lambda x: op(*x))(case.point)
         for value, gradient in lane, program.value_and_grad(case.point):
-            assert reference.close(value, case.value), case
-            for got, want, as_eager in zip(gradient, case.gradient, eager, strict=True):
-                # Which slopes are well conditioned is settled where eager mode is tested.
-                assert reference.close(got, want) or not reference.close(as_eager, want), case
+            for got, want in zip([value, *gradient], [case.value, *case.gradient], strict=True):
+                assert reference.close(got, want, case.tolerance), case
 
 
 @every_op
