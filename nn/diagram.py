@@ -65,13 +65,14 @@ def _signals(neurons: dict[Place, Neuron], loss: Value) -> dict[Place, dict[str,
             "Pass the loss of one sample, without any penalty on the weights"
         )
     ran = {place: neuron for place, neuron in neurons.items() if uses[neuron.b]}
+    if len({uses[neuron.b][0].scope for neuron in ran.values()} - {None}) < len(ran):
+        raise ValueError("the neurons ran outside their scopes. Call a module, not its forward")
     # The bias is added to the weighted sum, so the two have one gradient. Asking for a weight's as
     # well makes `gradients` refuse a loss from before the weights changed.
     errors = ac.gradients(loss, [x for neuron in ran.values() for x in (neuron.b, neuron.w[0])])
     signals = {}
     for (place, neuron), error in zip(ran.items(), errors[::2], strict=True):
-        total = uses[neuron.b][0]
-        signals[place] = {"a": outputs.get(total.scope, total).data, "δ": error.data}
+        signals[place] = {"a": outputs[uses[neuron.b][0].scope].data, "δ": error.data}
     if (first := next(iter(ran)))[0] == 1:
         for i, weight in enumerate(ran[first].w):
             if uses[weight]:  # A dot holds the weights and then the inputs, and a product one each.

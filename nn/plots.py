@@ -85,7 +85,8 @@ def plot_decision_boundary(
         ax.contourf(across, up, lead, [-1e-300, np.inf], colors=[_colour(k)], alpha=0.16)
         if (winners != k).any():
             ax.contour(across, up, lead, [0], colors="#52606d", linewidths=1, linestyles="solid")
-    dots = {"s": 30, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
+    size = np.clip(4000 / len(points), 12, 110)
+    dots = {"s": size, "edgecolors": "white", "linewidths": 0.5, "zorder": 3}
     if labels is None:
         ax.scatter(*points.T, color="grey", **dots)
     for label, k in classes.items():

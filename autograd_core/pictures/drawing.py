@@ -121,6 +121,7 @@ class Drawing:
                 if (behind := self.home[source]) is not box:
                     self.feeders[box][behind] += 1
                     self.outputs[behind][source] = None
+        self.users = Counter(feeder for feeders in self.feeders.values() for feeder in feeders)
         self.stale = {self.home[node] for node in nodes if node.operands and outdated(node.value)}
         self.notes = [*view.notes, *self._warnings()]
 
@@ -131,9 +132,9 @@ class Drawing:
 
     def digraph(self, direction: str | None) -> Any:
         """The `graphviz.Digraph`."""
-        graph = style.canvas(
-            rankdir=direction or self._direction(), nodesep="0.16", ranksep="0.22", newrank="true"
-        )
+        graph = style.canvas(rankdir=direction or self._direction(), nodesep="0.16", newrank="true")
+        # Edges into folded boxes have no labels to hold the columns apart.
+        graph.graph_attr["ranksep"] = "0.22" if len(self.ids) == len(self.nodes) else "0.32"
         graph.graph_attr["label"] = self._caption()
         self._add_boxes(graph)
         for box in self.ids:
@@ -152,10 +153,10 @@ class Drawing:
         """Each open scope is a frame. Frames do not nest, as edges would have to go round them."""
         frames = {box: box.frames for box in self.ids}
         # A leaf joins the frame of its only user, if that has a column for it.
-        users = Counter(feeder for feeders in self.feeders.values() for feeder in feeders)
         for box, feeders in self.feeders.items():
             if any(feeder.parts and feeder.frames == box.frames for feeder in feeders):
-                frames.update({x: box.frames for x in feeders if not x.parts and users[x] == 1})
+                own = [x for x in feeders if not x.parts and self.users[x] == 1]
+                frames.update(dict.fromkeys(own, box.frames))
         members = defaultdict(list)
         for box, around in frames.items():
             members[around].append(box)
@@ -271,8 +272,7 @@ class Drawing:
 
     def _pull(self, tail: Box) -> str:
         """The weight of an edge in the layout, which keeps chains of operations straight."""
-        uses = max(node.uses for node in self.outputs[tail])
-        return "1" if not tail.parts else "8" if uses == 1 else "2"
+        return "1" if not tail.parts else "8" if self.users[tail] == 1 else "2"
 
     def _slope(self, slope: float | None, live: bool) -> dict[str, str]:
         if slope is None:

@@ -13,6 +13,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -22,8 +23,10 @@ from autograd_core.pictures import style
 from autograd_core.pictures.formula import op_name
 from autograd_core.pictures.trace import Node
 
-_LEGIBLE_BOXES, _LEGIBLE_EDGES, _LEGIBLE_LEVELS = 50, 70, 16
-_MOST_BOXES, _MOST_EDGES = 300, 500  # Past these, Graphviz may take minutes.
+_LEGIBLE_BOXES, _LEGIBLE_EDGES = 40, 50
+_LEGIBLE_LEVELS, _LEGIBLE_SCOPE_LEVELS = 16, 8  # Operations, and folded scopes, in a row.
+# Past these, Graphviz may take minutes. Its time grows with the columns that the edges cross.
+_MOST_BOXES, _MOST_SPAN = 500, 1500
 
 _DEEPEST = 6  # Scopes inside this many others count as part of the one around them.
 _ENDS = ((3, 3), (1, 1))  # The levels to keep before and after the middle of a run.
@@ -52,13 +55,12 @@ class View(NamedTuple):
     notes: list[str]
 
 
-def check_flat(boxes: int, advice: str, edges: int = 0) -> None:
-    """Refuse a picture that is too large to lay out without folding."""
-    for size, most, things in (boxes, _MOST_BOXES, "boxes"), (edges, _MOST_EDGES, "edges"):
-        if size > most:
-            raise ValueError(
-                f"this graph needs {size:,} {things}, and the limit is {most}. {advice}"
-            )
+def check_flat(boxes: int, advice: str) -> None:
+    """Refuse a picture of too many boxes."""
+    if boxes > _MOST_BOXES:
+        raise ValueError(
+            f"this graph needs {boxes:,} boxes, and the limit is {_MOST_BOXES}. {advice}"
+        )
 
 
 def unfolded(nodes: list[Node], depth: int | None, advice: str) -> View:
@@ -66,7 +68,12 @@ def unfolded(nodes: list[Node], depth: int | None, advice: str) -> View:
     paths = _paths(nodes)
     units = _Units(nodes, paths, _DEEPEST if depth is None else depth)
     keys = units.keys(group_leaves=False)
-    check_flat(_box_count(keys), advice, _edge_count(keys))
+    check_flat(_box_count(keys), advice)
+    if (span := units.span()) > _MOST_SPAN:
+        raise ValueError(
+            f"the edges of this graph cross {span:,} columns in all, and the limit is "
+            f"{_MOST_SPAN:,}. {advice}"
+        )
     return View(units.boxes(keys), units.notes())
 
 
@@ -121,13 +128,12 @@ def _candidates(nodes: list[Node], depth: int | None) -> Iterator[tuple[_Units, 
     paths = _paths(nodes)
     if len(nodes) <= _LEGIBLE_BOXES:
         units = _Units(nodes, paths, _DEEPEST if depth is None else depth)
-        if units.height <= _LEGIBLE_LEVELS:
+        if units.is_short():
             yield units, units.keys(group_leaves=False), []
     side_by_side = "Parts that are alike and side by side are stacked."
     for level in _depths(paths) if depth is None else [depth]:
         units = _Units(nodes, paths, level, join_sums=True)
-        if units.height <= _LEGIBLE_LEVELS:
-            yield units, units.keys(group_leaves=False), []
+        if units.is_short():
             yield units, units.keys(), []
             yield units, units.keys(stack=True), [side_by_side]
     for head, tail in _ENDS:
@@ -171,6 +177,19 @@ class _Units:
                     self.level[unit] = max(self.level[unit], self.level[behind] + 1)
         self.height = max(self.level.values(), default=0) + 1
 
+    def is_short(self) -> bool:
+        """Whether the longest path can be shown in full."""
+        scopes = {level for unit, level in self.level.items() if isinstance(unit, Scope)}
+        return self.height <= _LEGIBLE_LEVELS and len(scopes) <= _LEGIBLE_SCOPE_LEVELS
+
+    def span(self) -> int:
+        """The length of all edges, in levels. A leaf stands just before its first user."""
+        edges = {(self.unit.get(x, x), self.unit[y]) for y in self.operations for x in y.sources}
+        level = dict(self.level)
+        for tail, head in sorted(edges, key=lambda edge: self.level[edge[1]]):
+            level.setdefault(tail, level[head] - 1)
+        return sum(level[head] - level[tail] for tail, head in edges)
+
     def keys(
         self, *, stack: bool = False, middle: range = range(0), group_leaves: bool = True
     ) -> Keys:
@@ -204,10 +223,11 @@ class _Units:
         return {node: boxes[key] for node, key in keys.items()}
 
     def notes(self) -> list[str]:
-        """Which scopes are folded, and how to open them."""
+        """What the units fold, and how to open it."""
         scopes = Counter(_name(unit) for unit in self.level if isinstance(unit, Scope))
         note = f"Folded scopes: {', '.join(tally(scopes))}. Open them with depth={self.depth + 1}."
-        return [note] if scopes else []
+        sums = any(isinstance(unit, Node) and unit is not x for x, unit in self.unit.items())
+        return [note] * bool(scopes) + ["A chain of additions counts as one sum."] * sums
 
 
 def _paths(nodes: list[Node]) -> Paths:
@@ -237,6 +257,7 @@ def _common_name(names: list[str]) -> str:
     return names[0] if len(set(names)) == 1 else _stem(names[0])
 
 
+@lru_cache(maxsize=1024)
 def _stem(name: str) -> str:
     return re.sub(r"[\s_]*\[?\b\d+\]?$|_\d+$", "", name) or "scope"
 

@@ -22,7 +22,7 @@ from autograd_core.pictures.trace import Node, trace
 from autograd_core.tape import Tape, outdated
 from autograd_core.value import Value
 
-_CELL_WIDTH, _PANEL_HEIGHT = 950, 205  # Pixels.
+_CELL_WIDTH, _PANEL_HEIGHT = 1200, 205  # Pixels.
 
 
 def explain(
@@ -117,7 +117,7 @@ class Explanation:
         except LayoutError as error:
             return substitute(repr(self), error)
         width, height = map(float, re.findall(r'"([\d.]+)pt"', self.picture.svg())[:2])
-        stage = min(height * min(_CELL_WIDTH / width, 1.5), 620)
+        stage = min(height * min(_CELL_WIDTH / width, 1.5), 560)
         # An untrusted notebook drops the frame, and the picture underneath shows instead.
         still = image(self.picture, "max-width: 100%; max-height: 100%")
         return (

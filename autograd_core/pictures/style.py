@@ -4,6 +4,7 @@ import html
 import math
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 # Blue and vermilion are from Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -45,6 +46,7 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
+@lru_cache(maxsize=1024)
 def printable(label: str) -> str:
     """A label on one line, with what no font can show spelt as in Python source."""
     if len(label) > _LONGEST_LABEL:

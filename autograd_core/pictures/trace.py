@@ -104,9 +104,9 @@ def _with_input_nodes(
 
 
 def _mark_live(nodes: list[Node]) -> None:
-    nodes[-1].live = True
+    """A gradient shows that a node is live. Only where it is 0 do the edges have to tell."""
+    dormant = {node for node in nodes if node.grad == 0}
     for node in reversed(nodes):
-        if node.live and node.operands:
-            for operand, slope in zip(node.operands, node.value.slopes, strict=True):
-                if slope is not None and isinstance(operand, Node):
-                    operand.live = True
+        node.live = node not in dormant
+        if node.live and not dormant.isdisjoint(node.sources):
+            dormant -= {operand for _, operand, slope in node.edges() if slope is not None}

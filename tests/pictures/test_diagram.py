@@ -65,6 +65,9 @@ def test_the_loss_must_be_of_one_sample_and_of_these_weights():
         nn.draw(model, loss + model([1.0, 1.0])[0])
     with pytest.raises(ValueError, match="0 times"):
         nn.draw(model, worked_example()[1])
+    neuron = nn.Neuron(1)
+    with pytest.raises(ValueError, match="not its forward"):
+        nn.draw(neuron, neuron.forward([1.0]))
     model.layers[0].neurons[1].w[1].data += 1
     with pytest.raises(RuntimeError, match="changed after the forward pass"):
         nn.draw(model, loss)

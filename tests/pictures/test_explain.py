@@ -102,5 +102,5 @@ def test_changed_data_is_refused():
 
 
 def test_a_large_graph_is_refused():
-    with pytest.raises(ValueError, match=r"limit is 300.*use draw"):
+    with pytest.raises(ValueError, match=r"limit is 500.*use draw"):
         ac.explain(recurrent(200))

@@ -90,12 +90,13 @@ def test_focus_keeps_the_gradient_of_the_root():
 
 def test_a_flat_picture_is_refused_past_its_limit():
     assert "v60" in boxes(ac.draw(chain(60), fold=False))
-    with pytest.raises(ValueError, match="1,001 boxes, and the limit is 300"):
+    with pytest.raises(ValueError, match="1,001 boxes, and the limit is 500"):
         ac.draw(chain(1000), fold=False)
-    leaves = [Value(1.0) for _ in range(30)]
-    dense = ac.sum([ac.sum(leaves) for _ in range(30)])
-    with pytest.raises(ValueError, match="930 edges, and the limit is 500"):
-        ac.draw(dense, fold=False)
+    w = y = Value(1.0)
+    for _ in range(100):
+        y = y * w  # Few boxes, but w's edges run alongside them all.
+    with pytest.raises(ValueError, match="cross 5,149 columns in all"):
+        ac.draw(y, fold=False)
 
 
 def many_names():
@@ -147,4 +148,4 @@ def test_folding_loses_no_operation(seed, size, depth):
         else:
             counted += second.startswith("=")
     assert counted == sum(bool(value.operands) for value in ac.Tape(root))
-    assert len(nodes) <= 50
+    assert len(nodes) <= 40
