@@ -175,7 +175,13 @@ CASES = [
     wide("C3", "gradient of 100 Euler steps, per row of 1,024", orbits, {VMAP: 2, MAP: 2}),
     Case("C4a", "record, compile and call 2,000 Euler steps", compiling, {"CasADi": 1 / 3}),
     # Linear is taken to mean that an op costs at most half as much again at ten times the size.
-    Case("C4b", "record, compile and call a million ops, per op", linearity, {SHORTER: 1 / 1.5}),
+    Case(
+        "C4b",
+        "record, compile and call a million ops, per op",
+        linearity,
+        {SHORTER: 1 / 1.5},
+        once=True,
+    ),
     wide("C5", "gradient of a mixture likelihood, 1,000 points", likelihood),
     wide("C6", "gradient of a Newton iteration, per row of 10,000", newton),
     wide("C7", "Jacobian of 1,000 residuals in 5 variables", tall_jacobian),

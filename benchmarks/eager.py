@@ -137,5 +137,5 @@ CASES = [
         {MICROGRAD: 3},
         setting=uncompiled,
     ),
-    Case("E6", "eager memory per op in a chain", chain_memory, limit=192, unit="B"),
+    Case("E6", "eager memory per op in a chain", chain_memory, limit=192, unit="B", once=True),
 ]

@@ -66,6 +66,7 @@ class Case:
     unit: str = "s"
     tolerance: float = 1e-9  # Relative to the largest number in each part of the answer.
     scales: bool = False
+    once: bool = False  # The first `Reading` stands: memory is not noisy, nor is a long job.
     setting: Callable[[], AbstractContextManager[Any]] = nullcontext  # Held around the process.
 
 
@@ -85,8 +86,7 @@ def compare(case: Case) -> dict[str, float]:
     for side, answer in zip(sides[1:], answers[1:], strict=True):
         _require_equal(side.name, answer, answers[0], case.tolerance)
     figures: dict[str, float] = {}
-    # Memory is not noisy, so its first reading stands.
-    bests = [result.figure for result in results] if case.unit == "B" else _best(sides)
+    bests = [result.figure for result in results] if case.once else _best(sides)
     for side, best in zip(sides, bests, strict=True):
         figures[side.name] = min(best / side.units, figures.get(side.name, math.inf))
     return figures

@@ -117,7 +117,8 @@ def compile_and_drop() -> Callable[[], Any]:
 
 def flat(code: str, name: str, prepare: Callable[[], Any], times: int) -> Case:
     """A case whose memory must stay flat."""
-    return Case(code, f"memory left by {name}", partial(growth, prepare, times), {}, FLAT, "B")
+    sides = partial(growth, prepare, times)
+    return Case(code, f"memory left by {name}", sides, limit=FLAT, unit="B", once=True)
 
 
 def backward_and_step(code: str, widths: tuple[int, ...], batch: int, steps: int) -> Case:
