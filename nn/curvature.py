@@ -15,9 +15,12 @@ from nn.module import Module
 MAX_WEIGHTS = 4000
 """The Hessian takes the square of this in memory, and its eigenvalues the cube in time."""
 
+FLAT = 1e-13
+"""An eigenvalue this small beside the largest may be rounding error, and counts as 0."""
+
 _MEANINGS = {
-    "positive definite": "the loss is a bowl here, and plain descent needs about that many steps "
-    "for each e-fold gain",
+    "positive definite": "the loss is a bowl here, and the steps that descent needs grow with "
+    "that number",
     "singular": "some direction leaves the loss flat, as redundant inputs or weights do",
     "indefinite": "the loss curves down in some direction, so this is not a minimum, and the "
     "number compares only the sizes of the curvatures",
@@ -34,20 +37,25 @@ class Conditioning:
     @property
     def condition_number(self) -> float:
         """The largest eigenvalue over the smallest, by size. Infinite if one is 0."""
-        sizes = np.abs(self.eigenvalues)
-        return math.inf if sizes.min() <= self._noise else float(sizes.max() / sizes.min())
+        return self.effective_condition_number if self._curved.all() else math.inf
+
+    @property
+    def effective_condition_number(self) -> float:
+        """The same ratio without the flat directions, along which descent has nowhere to go."""
+        sizes = np.abs(self.eigenvalues[self._curved])
+        return float(sizes.max() / sizes.min()) if sizes.size else math.inf
 
     @property
     def kind(self) -> str:
         """One of "positive definite", "singular" and "indefinite" (some eigenvalue is negative)."""
-        if self.eigenvalues[0] < -self._noise:
+        if (self.eigenvalues[self._curved] < 0).any():
             return "indefinite"
-        return "singular" if self.eigenvalues[0] <= self._noise else "positive definite"
+        return "positive definite" if self._curved.all() else "singular"
 
     @property
-    def _noise(self) -> float:
-        """The size below which an eigenvalue cannot be told from 0, as in `matrix_rank`."""
-        return float(np.abs(self.eigenvalues).max() * len(self.eigenvalues) * np.finfo(float).eps)
+    def _curved(self) -> Any:
+        sizes = np.abs(self.eigenvalues)
+        return sizes > FLAT * sizes.max()
 
     def __repr__(self) -> str:
         low, high = self.eigenvalues[[0, -1]]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+import autograd_core as ac
 from autograd_core import Value
 
 Array = NDArray[np.float64]
@@ -88,6 +89,20 @@ def _scalar(item: Any) -> Any:
 def shaped(items: NDArray[Any], shape: Shape) -> Any:
     """A flat row in the shape that its sample had: a bare item where it had no axes."""
     return items.reshape(shape) if shape else items[0]
+
+
+def eagerly(f: Callable[..., Any], rows: Array) -> Array:
+    """What a compiled `f` would give for the rows, from the eager engine."""
+    results = []
+    with ac.no_grad():
+        for i, row in enumerate(rows):
+            try:
+                outputs = flat(f(np.frompyfunc(Value, 1, 1)(row)))
+            except Exception as error:
+                error.add_note(f"in row {i}")
+                raise
+            results.append([y.data if isinstance(y, Value) else y for y in outputs])
+    return np.array(results)
 
 
 class Samples(NamedTuple):

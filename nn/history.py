@@ -15,7 +15,7 @@ class History:
     stopped: str = ""
     """The argument of `fit` that ended it: "epochs", "stop_below", "patience" or "callback"."""
     best_epoch: int | None = None
-    """With `patience`, the index of the epoch that last improved the watched loss."""
+    """With `patience`, the index of the epoch at which the watched loss was lowest."""
 
     def plot(self, *args: Any, **kwargs: Any) -> Any:
         """Draw the loss curves with matplotlib."""

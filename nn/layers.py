@@ -102,6 +102,8 @@ class Layer(Module):
         self.competition = (
             None if competition is None else choose("competition", competition, COMPETITIONS)
         )
+        if self.competition is ac.softmax and n_out == 1:
+            raise ValueError('the softmax of one output is always 1. Use "sigmoid"')
         rng = np.random.default_rng(seed)
         self.neurons = [
             Neuron(n_in, activation, seed=rng, index=(*index, i), **options)

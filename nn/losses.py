@@ -6,6 +6,8 @@ compiled code checks every row.
 
 from typing import Any
 
+import numpy as np
+
 import autograd_core as ac
 from autograd_core import Value
 from nn.data import flat
@@ -64,6 +66,8 @@ def cross_entropy(output: Any, target: Any) -> Value:
             f"cross_entropy needs one output per class, got {len(logits)}. "
             "For a single logit use binary_cross_entropy"
         )
+    if logits is not output and len(_axes(output)) > 1:
+        raise ValueError(f"cross_entropy takes the logits of one sample, got shape {_axes(output)}")
     label = _class_index(flat(target), len(logits))
     if _is_softmax(logits):
         if not logits[0].operands:  # Under no_grad the logits are gone.
@@ -124,7 +128,15 @@ def _pairs(output: Any, target: Any) -> list[tuple[Any, Any]]:
             f"the model has {len(outputs)} output(s), but the target has {len(targets)}. "
             "This loss needs a target for each output; cross_entropy takes a class index"
         )
+    if len(outputs) > 1 and outputs is not output:
+        shape, wanted = _axes(output), _axes(target)
+        if shape != wanted and min(len(shape), len(wanted)) > 1:
+            raise ValueError(f"the output has shape {shape}, but the target has {wanted}")
     return list(zip(outputs, targets, strict=True))
+
+
+def _axes(x: Any) -> tuple[int, ...]:
+    return tuple(size for size in np.shape(x) if size != 1)
 
 
 def _mean(terms: list[Value]) -> Value:

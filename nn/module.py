@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.data import Array, shaped, table
+from nn.data import Array, eagerly, flat, shaped, table
 
-EAGER_ROWS = 32
+EAGER_ROWS = 100
 """Up to this many rows, running a model is quicker than recording it."""
 
 
@@ -53,7 +53,7 @@ class Module:
         """The leaf `Value`s in this module's attributes, containers and submodules, each once."""
         found = (part for _, part in parts(self) if not isinstance(part, Module))
         runs = ([part] if isinstance(part, Value) else part for part in found)
-        return list(dict.fromkeys(chain.from_iterable(runs)))
+        return distinct(list(chain.from_iterable(runs)))
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """The same, each with the path that leads to it, such as "layers.0.neurons.2.w.1"."""
@@ -83,15 +83,19 @@ class Module:
         def outputs(row: NDArray[Any]) -> list[Any]:
             result = np.asarray(self(shaped(row, x_shape)), object)
             y_shape[:] = result.shape
-            return [y if isinstance(y, Value) else Value(y) for y in result.flat]
+            return flat(result)
 
         if len(rows) > EAGER_ROWS:
             results = ac.compile(outputs, rows[0], strict=False, cache=True)(rows)
         else:
-            with ac.no_grad():
-                values: Any = np.frompyfunc(Value, 1, 1)(rows)
-                results = [ac.get_data(outputs(row)) for row in values]
+            results = eagerly(outputs, rows)
         return np.reshape(results, (len(rows), *y_shape))
+
+
+def distinct(weights: list[Value]) -> list[Value]:
+    """The weights without repeats. Sorting shows that there are none sooner than hashing."""
+    addresses = np.sort(np.fromiter(map(id, weights), np.uintp, len(weights)))
+    return list(dict.fromkeys(weights)) if (addresses[1:] == addresses[:-1]).any() else weights
 
 
 Part = Module | Value | list[Value]

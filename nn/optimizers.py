@@ -3,6 +3,7 @@
 Each is one scalar `rule`. `step()` runs it on arrays, and `fit` compiles it.
 """
 
+import numbers
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
 from typing import Any
@@ -13,6 +14,7 @@ import autograd_core as ac
 from autograd_core import Value
 from nn import checks
 from nn.data import Array
+from nn.module import distinct
 from nn.schedules import Schedule
 from nn.shuffling import Shuffler
 
@@ -106,7 +108,7 @@ class Optimizer:
 
     def options(self) -> dict[str, Any]:
         """The hyperparameters that are plain numbers."""
-        plain = (bool, int, float, tuple, type(None))
+        plain = (numbers.Real, tuple, type(None))
         found = {name: x for name, x in vars(self).items() if isinstance(x, plain)}
         return {name: x for name, x in found.items() if name not in _NOT_OPTIONS}
 
@@ -264,7 +266,7 @@ def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[list[Value], 
         weights += members
         columns.append((rate / lr if lr else 1.0, decay))
         sizes.append(len(members))
-    if len(set(weights)) < len(weights):
+    if len(distinct(weights)) < len(weights):
         raise ValueError("some weights are in more than one group")
     return weights, np.repeat(np.transpose(columns), sizes, axis=1)
 
@@ -285,4 +287,4 @@ def _leaves(params: Any) -> list[Value]:
                     f"only a leaf can be a weight, but one is the result of {weight.op!r}. "
                     "Do the arithmetic first: Value(0.1 * x), not 0.1 * Value(x)"
                 )
-    return list(dict.fromkeys(weights))
+    return distinct(weights)

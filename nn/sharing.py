@@ -40,11 +40,12 @@ class Recurrent(Module):
         )
 
     def forward(self, x: Any, state: Any = None) -> list[Any]:
-        if not hasattr(x, "__len__") or not len(x):
+        sequence = np.asarray(x, object)  # A DataFrame would iterate over its column names.
+        if not sequence.ndim or not sequence.size:
             raise ValueError(f"{self!r} needs a sequence of at least one step, got {x!r:.60}")
         state = [0.0] * len(self.cell.neurons) if state is None else flat(state)
         states = []
-        for t, item in enumerate(x):
+        for t, item in enumerate(sequence):
             with ac.scope(f"step {t}"):
                 state = self.cell.forward([*inputs(item, self.n_in, self), *state])
             states.append(state)

@@ -46,7 +46,7 @@ def save(model: Module, path: FilePath, *, optimizer: Optimizer | None = None) -
                 "seed": optimizer.shuffler.seed,
                 "rng": None if rng is None else rng.bit_generator.state,
             },
-            default=np.ndarray.tolist,
+            default=lambda array: array.tolist(),
         )
     _write(Path(path).resolve(), safetensors.numpy.save(tensors, metadata))
 
@@ -129,7 +129,7 @@ def _resumed(
     saved, identity = json.loads(metadata["optimizer"]), _identity(optimizer)
     _compare({key: saved[key] for key in identity}, identity)
     # The rate is part of the run, as a callback may have changed it. The rest must be as given.
-    options = json.loads(json.dumps(optimizer.options()))
+    options = json.loads(json.dumps(optimizer.options(), default=float))
     lr = options["lr"] = checks.amount("lr", saved["options"]["lr"])
     _compare(saved["options"], options)
     ours = _optimizer_tensors(optimizer, runs)

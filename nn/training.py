@@ -5,13 +5,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 import autograd_core as ac
 from nn import checks
-from nn.data import Array, Samples, samples
+from nn.data import Array, Samples, eagerly, samples
 from nn.history import History
 from nn.optimizers import Optimizer
 from nn.progress import Progress
@@ -65,21 +67,13 @@ def fit(
         )
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the history, got {callback!r:.60}")
-    if stop_below is not None and not stop_below > -math.inf:
-        raise ValueError(f"stop_below must be a number, got {stop_below}")
+    if stop_below is not None and (not isinstance(stop_below, Real) or math.isnan(stop_below)):
+        raise ValueError(f"stop_below must be a number, got {stop_below!r:.60}")
     data = samples(X, y)
     rows = len(data.rows)
     epochs = checks.count("epochs", epochs, least=0)
     batch_size = rows if batch_size is None else min(checks.count("batch_size", batch_size), rows)
     row_loss = data.loss_of_row(model, loss)
-    watch = _Watch(
-        optimizer,
-        stop_below,
-        None if validation is None else _validator(row_loss, data, validation),
-        None if patience is None else checks.count("patience", patience),
-        checks.amount("min_delta", min_delta),
-        callback,
-    )
     descent = ac.Descent(
         row_loss,
         data.rows,
@@ -90,6 +84,14 @@ def fit(
         steps=optimizer.steps,
         settings=optimizer.settings,
         max_norm=optimizer.max_norm,
+    )
+    watch = _Watch(
+        optimizer,
+        stop_below,
+        None if validation is None else _validator(row_loss, data, validation, descent.native),
+        None if patience is None else checks.count("patience", patience),
+        checks.amount("min_delta", min_delta),
+        callback,
     )
     history = History()
     try:
@@ -103,14 +105,12 @@ def fit(
             with closing(Progress(epochs, progress)) as bar:
                 bunch = 1
                 while len(history.loss) < epochs and not history.stopped:
-                    bunch = min(bunch, epochs - len(history.loss))
+                    bunch = int(min(bunch, epochs - len(history.loss), watch.horizon))
                     start = time.perf_counter()
-                    history.loss += _run(descent, optimizer, rng, bunch, rows, batch_size)
-                    if watch.active:
-                        history.stopped = watch.after_epoch(descent, history)
-                    else:
-                        affordable = bunch * BUNCH_SECONDS / (time.perf_counter() - start + 1e-6)
-                        bunch = max(1, min(int(affordable), BUNCH_ROWS // rows))
+                    losses = _run(descent, optimizer, rng, bunch, rows, batch_size)
+                    affordable = bunch * BUNCH_SECONDS / (time.perf_counter() - start + 1e-6)
+                    bunch = max(1, min(int(affordable), BUNCH_ROWS // rows))
+                    watch.note(losses, descent, history)
                     bar.update(history)
     finally:
         optimizer.steps = descent.steps
@@ -143,7 +143,9 @@ def _run(
     return descent.losses[done:]
 
 
-def _validator(row_loss: Any, training: Samples, validation: Any) -> Callable[[], float]:
+def _validator(
+    row_loss: Any, training: Samples, validation: Any, native: bool
+) -> Callable[[], float]:
     """The function that gives the mean loss of the validation rows at the present weights."""
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise TypeError(f"validation must be a pair (X, y), got {validation!r:.60}")
@@ -154,7 +156,12 @@ def _validator(row_loss: Any, training: Samples, validation: Any) -> Callable[[]
                 f"a row of {name} has shape {wanted} in training, but {got} in validation"
             )
     try:
-        program = ac.compile(row_loss, data.rows[0], strict=False, cache=True)
+        # If training cannot be compiled it has said so, and once is enough.
+        program = (
+            ac.compile(row_loss, data.rows[0], strict=False, cache=True)
+            if native
+            else partial(eagerly, row_loss)
+        )
         program(data.rows)  # So that a bad label is refused before any weight changes.
     except Exception as error:
         error.add_note("on the validation data")
@@ -172,34 +179,46 @@ class _Watch:
     patience: int | None
     min_delta: float
     callback: Callable[[History], object] | None
+    stale: int = 0  # Epochs in a row that have not beaten the best loss by min_delta.
     best_loss: float = math.inf
     best_weights: Array | None = None
 
     @property
-    def active(self) -> bool:
-        hooks = (self.stop_below, self.validate, self.patience, self.callback)
-        return hooks != (None,) * len(hooks)
+    def horizon(self) -> float:
+        """How many epochs can run before one of them may need attention."""
+        if any(hook is not None for hook in (self.stop_below, self.validate, self.callback)):
+            return 1
+        return math.inf if self.patience is None else self.patience - self.stale
 
-    def after_epoch(self, descent: ac.Descent, history: History) -> str:
-        """The reason to stop now, or the empty string."""
+    def note(self, losses: list[float], descent: ac.Descent, history: History) -> None:
+        """Add some epochs to the history, and with them any reason to stop."""
+        if self.horizon == math.inf:
+            history.loss += losses
+            return
+        for loss in losses:
+            history.loss.append(loss)
+            history.stopped = self._after_epoch(descent, history)
+
+    def _after_epoch(self, descent: ac.Descent, history: History) -> str:
         if self.validate is not None or self.callback is not None:
             descent.sync()
         if self.validate is not None:
             history.val_loss.append(self.validate())
-        stale = self.patience is not None and self._epochs_since_best(history) >= self.patience
+        tired = self.patience is not None and self._count_stale(history) >= self.patience
         if self.callback is not None and self._ask_callback(self.callback, descent, history):
             return "callback"
         if self.stop_below is not None and history.loss[-1] < self.stop_below:
             return "stop_below"
-        return "patience" if stale else ""
+        return "patience" if tired else ""
 
-    def _epochs_since_best(self, history: History) -> int:
-        watched = history.val_loss or history.loss
-        if watched[-1] < self.best_loss - self.min_delta:
-            self.best_loss, history.best_epoch = watched[-1], len(watched) - 1
+    def _count_stale(self, history: History) -> int:
+        loss = (history.val_loss or history.loss)[-1]
+        self.stale = 0 if loss < self.best_loss - self.min_delta else self.stale + 1
+        if loss < self.best_loss:
+            self.best_loss, history.best_epoch = loss, len(history.loss) - 1
             if history.val_loss:
                 self.best_weights = ac.get_data(self.optimizer.params)
-        return len(watched) - (0 if history.best_epoch is None else history.best_epoch + 1)
+        return self.stale
 
     def _ask_callback(self, callback: Any, descent: ac.Descent, history: History) -> bool:
         compiled = self.optimizer.options()
