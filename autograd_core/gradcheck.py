@@ -23,6 +23,8 @@ def gradcheck(f: Function, x: Any, *, rtol: float = 1e-6) -> bool:
     """
     scalar = is_scalar(x)
     point = np.array([peek(item) for item in scalars([x] if scalar else x, "x")])
+    if not len(point):
+        raise ValueError("gradcheck needs at least one input")
 
     def evaluate(at: NDArray[np.float64]) -> NDArray[np.float64]:
         return get_data(as_outputs(f(as_argument(list(map(Value, at)), scalar)))[0])

@@ -111,6 +111,7 @@ class scope:
     @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         mode: Mode = LOCAL.mode
-        inner: Scope = mode.scope
-        mode.scope = inner._parent
+        inner: Scope | None = mode.scope
+        if inner is not None:  # A generator can be closed by a thread that never entered.
+            mode.scope = inner._parent
         OPEN.pop()

@@ -26,13 +26,11 @@ from autograd_core.op import Op, as_float
 from autograd_core.ops import add, divide, multiply, negative, power, subtract
 from autograd_core.ops import relu as rectifier
 
-if not cython.compiled:
-    from builtins import id as _address
-    from builtins import id as _untrack  # Does nothing: only C can hide an object from `gc`.
-
+if not cython.compiled:  # Stand-ins for what the compiled build gets from C.
     from autograd_core.edges import edges_to
 
     _allocate = object.__new__
+    _address = _untrack = id  # Only C can hide an object from the cycle collector.
 
 COMPILED: bool = cython.compiled
 """Whether this is the compiled build."""

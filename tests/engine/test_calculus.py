@@ -185,6 +185,11 @@ def test_gradcheck_names_the_worst_input_and_both_numbers():
         ac.gradcheck(lambda x: 1e3 * x[0] + x[1] * x[1].detach(), [2, 3])
 
 
+def test_gradcheck_needs_an_input():
+    with pytest.raises(ValueError, match="at least one input"):
+        ac.gradcheck(ac.sum, [])
+
+
 def test_gradcheck_rejects_nan():
     with pytest.raises(AssertionError, match="nan"):
         ac.gradcheck(ac.log, -1.0)

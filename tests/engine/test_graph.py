@@ -275,6 +275,18 @@ def test_scopes_nest_and_each_run_is_its_own():
     assert (x + 1).scope is None
 
 
+def test_another_thread_may_close_a_generator_that_is_inside_a_scope():
+    def values():
+        with ac.scope("lazy"):
+            yield Value(1.0)
+
+    generator = values()
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(next, generator).result().scope.name == "lazy"
+    generator.close()
+    assert Value(1.0).scope is None
+
+
 def test_a_node_shows_its_op_operands_and_slopes():
     x = Value(3.0)
     y = 2 - x
