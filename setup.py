@@ -9,6 +9,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = ["op", "ops", "modes", "edges", "value", "functions", "bulk", "tape"]
+HOT_MODULES += ["compiler.shortcut", "compiler.watch"]
 
 FLAGS = [
     "-O3",
@@ -35,8 +36,8 @@ class BuildAllOrNone(build_ext):
 
 flags = [] if sys.platform == "win32" else FLAGS
 extensions = [
-    Extension(f"autograd_core.{name}", [f"autograd_core/{name}.py"], extra_compile_args=flags)
-    for name in HOT_MODULES
+    Extension(name, [name.replace(".", "/") + ".py"], extra_compile_args=flags)
+    for name in [f"autograd_core.{module}" for module in HOT_MODULES]
 ]
 setup(
     ext_modules=cythonize(extensions, build_dir="build", language_level=3),

@@ -10,7 +10,6 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_core.bulk import get_data
 from autograd_core.compiler import threads
 from autograd_core.compiler.derive import Task
 from autograd_core.compiler.lower import lower
@@ -19,7 +18,6 @@ from autograd_core.compiler.native.ir import Module
 from autograd_core.compiler.native.rows import FRAME, RowsWriter
 from autograd_core.compiler.products import ALIGNMENT, Model, find_products
 from autograd_core.compiler.record import Recording
-from autograd_core.value import Value
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -43,23 +41,23 @@ def address(array: NDArray[Any]) -> int:
 
 
 class Workspace:
-    """The memory for one thread's calls of a kernel. Its frame starts out set for `self.row`."""
+    """The memory for one thread's calls of a kernel. `frame` is set for the one row in `row`."""
 
     def __init__(self, kernel: "Kernel") -> None:
         self.slots = aligned(kernel.words)
         self.weights = aligned(len(kernel.model.buffer))
         self.weights[:] = kernel.model.buffer
         self.sums = aligned(kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0)
-        self.row, self.results = np.zeros(kernel.inputs), np.zeros(kernel.columns)
-        self.order = np.zeros(1, np.int64)
-        self.frame = self.frame_for(self.row, self.order, self.weights, self.results)
+        self.row, self.order = np.zeros(kernel.inputs), np.zeros(1, np.int64)
+        self.results, self.passed = np.zeros(kernel.columns), np.zeros(1)
+        self.words = {name: address(array) for name, array in vars(self).items()}
+        self.frame = self.frame_with(rows=self.words["row"], count=1)
         self.frame_address = address(self.frame)
 
-    def frame_for(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Indices:
-        """A frame for `rows`, valid while these arrays and this workspace live."""
-        words = {"rows": rows, "order": order, "weights": weights, "results": results}
-        words |= {"slots": self.slots, "sums": self.sums}
-        return np.array([address(words[x]) if x in words else len(order) for x in FRAME], np.int64)
+    def frame_with(self, **words: int) -> Indices:
+        """A frame for `rows` that has these words in place of the workspace's own."""
+        words = self.words | words
+        return np.array([words[name] for name in FRAME], np.int64)
 
 
 class Kernel:
@@ -79,10 +77,14 @@ class Kernel:
         if extend is not None:
             extend(module, writer)
         self.code = jit.Code(str(module), target)
-        self.function = self.code.function("rows")
+        self.function, self.start = self.code.function("rows"), self.code.address("rows")
         self._referenced = module.arrays, writer.hasty_code, writer.hasty and writer.hasty.arrays
         self.model, self.words, self.work, self.tile = model, writer.words, writer.work, writer.tile
-        self.inputs, self.columns, self.adds_up = task.inputs, len(task.results), bool(task.sums)
+        self.inputs, self.columns, self.adds_up = (
+            task.inputs,
+            len(task.results[:-1]),
+            bool(task.sums),
+        )
         self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
         self.idle: list[Workspace] = []
 
@@ -93,39 +95,41 @@ class Kernel:
         except IndexError:
             return Workspace(self)
 
-    def run_one(self, row: Floats | float, captured: list[Value]) -> Floats:
-        """The results for one row, by the shortest way."""
-        space = self.borrow()
-        space.row[...] = row
-        if captured:
-            space.weights[self.model.places] = get_data(captured)
-        self.function(space.frame_address)
-        results = space.results.copy()
-        self.idle.append(space)
-        return results
-
     def run(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Floats:
-        """Run the rows numbered in `order`. Fills their rows of `results`, and returns the sums."""
-        assert rows.shape[1] == self.inputs and results.shape == (len(rows), self.columns)
-        assert rows.flags.c_contiguous and order.flags.c_contiguous and results.flags.c_contiguous
+        """Fill in the results of the rows numbered in `order`. Returns the guards each passed."""
+        assert results.shape == (len(rows), self.columns) and results.flags.c_contiguous
+        passed = np.empty(len(rows))
+        self._run(rows, order, weights, results=results, passed=passed)
+        return passed[order]
+
+    def add_up(self, rows: Floats, order: Indices, weights: Floats) -> Floats:
+        """The task's sums over the rows numbered in `order`."""
+        assert self.adds_up
+        return self._run(rows, order, weights)
+
+    def _run(self, rows: Floats, order: Indices, weights: Floats, **out: Floats) -> Floats:
+        assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
         tiles = -(-len(order) // self.tile)
         shares = max(1, min(threads.get_threads(), len(order) * self.work // _SHARE_WORK, tiles))
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
-        buffer = spaces[0].weights
-        buffer[self.model.places] = weights
-        total = np.zeros(len(spaces[0].sums))
-        parts = [order[start : start + each] for start in range(0, len(order), each)]
-        for first in range(0, len(parts), shares):
-            busy = list(zip(spaces, parts[first : first + shares], strict=False))
-            frames = [space.frame_for(rows, part, buffer, results) for space, part in busy]
-            owner = self, rows, results, busy, frames
+        spaces[0].weights[self.model.places] = weights
+        words = {name: address(array) for name, array in out.items()}
+        words |= {"rows": address(rows), "weights": spaces[0].words["weights"]}
+        first, sums = address(order), np.zeros(len(spaces[0].sums))
+        for call in range(0, len(order), each * shares):
+            frames = [
+                space.frame_with(order=first + 8 * i, count=min(each, len(order) - i), **words)
+                for space, i in zip(spaces, range(call, len(order), each), strict=False)
+            ]
+            owner = self, rows, order, out, spaces, frames
             threads.run_all(self.function, [address(frame) for frame in frames], owner)
-            with np.errstate(all="ignore"):
-                for space, _ in busy:
-                    total += space.sums
+            if self.adds_up:
+                with np.errstate(all="ignore"):
+                    for space in spaces[: len(frames)]:
+                        sums += space.sums
         self.idle += spaces
-        return total
+        return sums
 
 
 class Kernels:

@@ -32,7 +32,7 @@ def shares(paths: Paths, rows: Floats, order: Indices) -> list[Share]:
     def add_up(path: Path, order: Indices) -> bool:
         """Take in the rows' share, unless one of them fails a guard."""
         kernel = path.kernel(loss_task, len(order) > 1)
-        sums = kernel.run(rows, order, get_data(path.captured), np.empty((len(rows), 0)))
+        sums = kernel.add_up(rows, order, get_data(path.captured))
         loss, misses = sums[kernel.model.trainable :][:2].tolist()
         if not misses:
             share = Share(loss, path.captured, sums[kernel.model.places], path.leaves)
@@ -45,9 +45,8 @@ def shares(paths: Paths, rows: Floats, order: Indices) -> list[Share]:
     def run(path: Path, order: Indices) -> Floats | None:
         if not path.forks and add_up(path, order):
             return None
-        results = np.empty((len(rows), 2))
-        path.kernel(value_task, True).run(rows, order, get_data(path.captured), results)
-        passed: Floats = results[order, 1]
+        values = np.empty((len(rows), 1))
+        passed = path.kernel(value_task, True).run(rows, order, get_data(path.captured), values)
         staying = order[passed == path.guards]
         if len(staying) and not add_up(path, staying):
             inexact.extend(staying.tolist())

@@ -1,6 +1,7 @@
 """`compile` and `Program`: a function's values and derivatives, from native code."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,8 @@ from autograd_core.compiler.arrays import as_floats
 from autograd_core.compiler.kernel import Floats, Indices, Kernel
 from autograd_core.compiler.paths import Path, Paths, naming_row
 from autograd_core.compiler.products import Model
+from autograd_core.compiler.shortcut import one_row
 from autograd_core.value import Value
-
-
-_FLOAT = np.dtype(np.float64)
 
 
 class _Query(NamedTuple):
@@ -92,8 +91,8 @@ class Program:
 
     def value_and_grad(self, x: Any) -> tuple[Any, Any]:
         """The function's value, and its gradient in `x`."""
-        answer = self._answer(_GRADIENT, x)
-        if answer.ndim == 1:
+        answer = one_row(self._paths, derive.gradient_task, x, self._x_shape)
+        if answer is not None or (answer := self._answer(_GRADIENT, x)).ndim == 1:
             return answer.item(0), answer[1:] if self._x_shape else answer.item(1)
         return answer[:, 0].copy(), _shaped(answer[:, 1:], self._x_shape)
 
@@ -153,45 +152,25 @@ class Program:
 
     def _answer(self, query: _Query, x: Any) -> Floats:
         """The flat answer for one `x`, or a table of them for rows."""
-        if type(x) is np.ndarray and x.dtype is _FLOAT:
-            single = x.shape == self._x_shape
-        elif type(x) is float:
-            single = not self._x_shape
-        else:
-            x = as_floats(x, "x")
-            single = x.shape == self._x_shape
-        # The commonest call is one row on a known path, and is over in a microsecond.
-        paths = self._paths
-        path = paths.root if single and not (modes.OPEN and modes.LOCAL.mode.detector) else None
-        if path is not None and not paths.watch.rebound():
-            while path is not None and (kernel := path.direct.get(query.task)) is not None:
-                results = kernel.run_one(x, path.captured)
-                if path.guards and results[-1] != path.guards:
-                    path = path.forks.get(int(results[-1]))
-                elif kernel.exact or np.isfinite(results).all():
-                    return results[:-1]
-                else:
-                    break
-        return self._answer_in_full(query, x)
-
-    def _answer_in_full(self, query: _Query, x: Any) -> Floats:
+        answer: Floats | None = one_row(self._paths, query.task, x, self._x_shape)
+        if answer is not None:
+            return answer
         rows, single = self._prepare(x)
         if query is _GRADIENT or query is _HESSIAN:
             mean.require_scalar(not self._y_shape, sum(self._y_shape), "a gradient or Hessian")
         outputs, inputs = sum(self._y_shape) if self._y_shape else 1, self._x0.size
         size = {_VALUE: outputs, _GRADIENT: 1 + inputs, _JACOBIAN: outputs * inputs}
-        table = np.empty((len(rows), size.get(query, inputs * inputs) + 1))
+        table = np.empty((len(rows), size.get(query, inputs * inputs)))
         doubtful: list[int] = []
 
         def run(path: Path, order: Indices) -> Floats | None:
             kernel = path.kernel(query.task, not single)
-            _run(kernel, rows, order, get_data(path.captured), table)
-            passed = table[order, -1] if path.guards else None
+            launch = partial(_run_passes, kernel) if kernel.passes else kernel.run
+            passed = launch(rows, order, get_data(path.captured), table)
             if not kernel.exact:
-                answers = table[order]
-                doubts = ~np.isfinite(answers).all(axis=1) & (answers[:, -1] == path.guards)
+                doubts = ~np.isfinite(table[order]).all(axis=1) & (passed == path.guards)
                 doubtful.extend(order[doubts].tolist())
-            return passed
+            return passed if path.guards else None
 
         order = np.arange(len(rows))
         if len(rows) and modes.LOCAL.mode.detector is None:
@@ -199,28 +178,29 @@ class Program:
         for i in [*order.tolist(), *doubtful]:
             with naming_row(i, len(rows)), modes.no_grad():
                 answer = np.ravel(query.eager(self._f, rows[i].reshape(self._x_shape)))
-                if len(answer) != table.shape[1] - 1:
+                if len(answer) != table.shape[1]:
                     raise ValueError("the function's number of outputs differs from row to row")
-                table[i, :-1] = answer
-        return table[0, :-1] if single else table[:, :-1]
+                table[i] = answer
+        return table[0] if single else table
 
 
-def _run(kernel: Kernel, rows: Floats, order: Indices, weights: Floats, table: Floats) -> None:
-    """Run a kernel, and put its results in the table in the order in which Jacobians are read."""
-    if not kernel.passes:
-        kernel.run(rows, order, weights, table)
-        return
+def _run_passes(
+    kernel: Kernel, rows: Floats, order: Indices, weights: Floats, table: Floats
+) -> Floats:
+    """`kernel.run`, for a kernel that gives one line of a Jacobian at a time."""
     seeded = np.empty((len(order), kernel.passes, kernel.inputs))
     seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(kernel.passes)
-    lines = np.empty((len(order), kernel.passes, kernel.columns))
     flat = seeded.reshape(-1, kernel.inputs)
-    kernel.run(flat, np.arange(len(flat)), weights, lines.reshape(-1, kernel.columns))
-    matrices = lines[:, :, :-1].swapaxes(1, 2) if kernel.transposed else lines[:, :, :-1]
-    table[order, :-1] = matrices.reshape(len(order), -1)
-    table[order, -1] = lines[:, 0, -1]
+    in_place = len(order) == len(rows) and not kernel.transposed
+    lines = (table if in_place else np.empty_like(table[: len(order)])).reshape(len(flat), -1)
+    passed = kernel.run(flat, np.arange(len(flat)), weights, lines)
+    if not in_place:
+        matrices = lines.reshape(len(order), kernel.passes, -1)
+        table[order] = (matrices.mT if kernel.transposed else matrices).reshape(len(order), -1)
+    return passed[:: kernel.passes]
 
 
 def _shaped(answer: Floats, shape: tuple[int, ...]) -> Any:
-    if answer.ndim == 1 and not shape:
-        return answer.item()
-    return np.ascontiguousarray(answer).reshape(answer.shape[:-1] + shape)
+    if answer.ndim == 1:
+        return answer if len(shape) == 1 else answer.reshape(shape) if shape else answer.item()
+    return np.ascontiguousarray(answer).reshape(len(answer), *shape)

@@ -80,7 +80,9 @@ class Trainer:
         self._spaces = [Workspace(kernel) for _ in range(shares)]
         self._frames = np.zeros((shares, SPACING), np.int64)
         for frame, space in zip(self._frames, self._spaces, strict=True):
-            words = space.frame_for(self._rows, space.order, self._table[0], space.results)
+            words = space.frame_with(
+                rows=address(self._rows), weights=address(self._table), count=0
+            )
             frame[: len(words)] = words
 
     def read(self) -> Floats:

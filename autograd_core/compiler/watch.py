@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Find what a function reads besides its argument: variables to watch, and random generators."""
 
 import dis

@@ -254,6 +254,8 @@ def test_compiles_for_arm64(monkeypatch, threads):
         def function(self, name):
             return None
 
+        address = function
+
     monkeypatch.setattr(jit, "host", lambda: arm)
     monkeypatch.setattr(jit, "Code", Listing)
     monkeypatch.setattr(trainer, "_SHARE_WORK", 1)

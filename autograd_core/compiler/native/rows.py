@@ -11,11 +11,11 @@ from autograd_core.compiler.native.vector_math import VectorLanes
 from autograd_core.compiler.products import ALIGNMENT, Model, padded
 from autograd_core.compiler.schedule import Schedule, Step
 
-FRAME = ("rows", "order", "count", "weights", "slots", "results", "sums")
+FRAME = ("rows", "order", "count", "weights", "slots", "results", "passed", "sums")
 """The words that the function `rows` finds at its argument.
 
-It runs the rows numbered in `order[:count]`, writes each one's results to the same row of
-`results`, and overwrites `sums`. `slots` is its working memory.
+It runs the rows numbered in `order[:count]`, writes each one's results and the number of guards
+it passed to the same row of `results` and `passed`, and overwrites `sums`. It works in `slots`.
 """
 
 _FUNCTION_STEPS = 400  # LLVM's time per step grows with the size of a function.
@@ -164,12 +164,13 @@ class RowsWriter:
         )
 
     def _write_results(self, f: Function, order: str, count: Int) -> None:
-        results = self.schedule.results
-        if not results:
+        if not self.schedule.results:
             return
+        *results, passed = self.schedule.results
         table = self._table(results)
         with f.loop(count) as lane:
-            row = f.at("%results", f.mul(f.load(order, lane.index), len(results)))
-            slots = f.at("%slots", lane.index)
+            number, slots = f.load(order, lane.index), f.at("%slots", lane.index)
+            f.store(f.load(slots, self.schedule.slots[passed] * self.tile), "%passed", number)
+            row = f.at("%results", f.mul(number, len(results)))
             with f.loop(len(results)) as column:
                 f.store(f.load(slots, f.load(table, column.index)), row, column.index)

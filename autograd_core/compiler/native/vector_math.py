@@ -207,7 +207,7 @@ def _erfc_series() -> list[float]:
 def _erfc(x: Any) -> Any:
     size = ops.where(abs(x) > _LARGEST_ERFC, _LARGEST_ERFC, abs(x))
     scaled = _series((size - 4) / (size + 4), _erfc_series()) / (1 + 2 * size)
-    # The rounding of x*x would be magnified, so the exponent is split into an exact part and a rest.
+    # exp would magnify the rounding of x*x, so that is split into an exact part and a rest.
     head = size.with_bits(("and", -(2**27)))
     rest = _series((head - size) * (head + size), [1, 1, 1 / 2, 1 / 6])
     tail = ops.where(x == 0, 1.0, scaled * rest * _exp(-head * head))
