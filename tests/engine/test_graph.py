@@ -88,7 +88,6 @@ def chains():
     chain(10_000_000 if ac.COMPILED else 500_000, lambda y: y + 1.0)
     chain(200_000, lambda y: ac.sum([y, 1.0]))
 
-threading.stack_size(512 * 1024)
 thread = threading.Thread(target=chains)
 thread.start()
 thread.join()
