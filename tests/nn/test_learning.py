@@ -93,6 +93,7 @@ def test_the_expression_in_micrograds_readme_gives_its_published_numbers():
     assert f"{g.data:.4f} {a.grad:.4f} {b.grad:.4f}" == "24.7041 138.8338 645.5773"
 
 
+@pytest.mark.once
 def test_two_moons_in_micrograds_manner():
     X, y = make_moons(n_samples=100, noise=0.1, random_state=1337)
     y = 2 * y - 1
