@@ -76,7 +76,7 @@ def plot_decision_boundary(
         raise ValueError(f"threshold is for one output, but the model has {outputs.shape[1]}")
     classes = _classes(labels, outputs.shape[1])
 
-    ax = _axes(ax, (5.2, 4.2))
+    ax = _axes(ax, (5.8, 4.2))
     scores = outputs[len(points) :].T.reshape(-1, resolution, resolution)
     winners = scores.argmax(axis=0)
     for k in np.unique(winners):
@@ -94,7 +94,10 @@ def plot_decision_boundary(
         ax.scatter(*points[labels == label].T, color=_colour(k), marker=marker, **dots)
     if classes:
         names = [f"{label:g}" if isinstance(label, float) else str(label) for label in classes]
-        for entry in ax.legend(ax.collections[-len(names) :], names, title="class").get_texts():
+        # Inside the axes, the legend's markers would pass for rows of X.
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        legend = ax.legend(ax.collections[-len(names) :], names, title="class", **beside)
+        for entry in legend.get_texts():
             entry.set_parse_math(False)
     first, second = getattr(X, "columns", ("x[0]", "x[1]"))
     ax.set_xlabel(first, parse_math=False)

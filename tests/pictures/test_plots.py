@@ -76,6 +76,12 @@ def test_each_class_has_the_colour_of_its_region():
         assert list(region.get_facecolor()[0][:3]) == list(dots.get_facecolor()[0][:3])
 
 
+def test_the_legend_lies_beside_the_regions():
+    ax = plot(lambda x: 3 * x[0], X, [0, 0, 1, 1])
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+
+
 def test_a_dataframe_and_string_labels_are_shown_as_typed():
     frame = pd.DataFrame(X, columns=["$ per kg, in $", "age"])
     ax = plot(lambda x: 3 * x[0], frame, pd.Series(["$\\no$", "$\\no$", "_yes", "_yes"]))
