@@ -57,7 +57,8 @@ def fit(
             more than `min_delta`. With `validation` that is the loss watched, and the model ends
             with the weights of its best epoch.
         callback: Called with the history after each epoch. It may read and change the weights and
-            `optimizer.lr`, and stops training by returning True.
+            `optimizer.lr`, and stops training by returning True. A model's plain attributes are
+            compiled in, so hold anything else that it changes in a `Value`.
     """
     if not callable(model):
         raise TypeError(f"fit needs a model to call on each row, got {model!r:.60}")

@@ -9,14 +9,17 @@ import numpy as np
 from autograd_core import modes
 from autograd_core.bulk import get_data, set_data
 from autograd_core.calculus import Function
-from autograd_core.compiler import mean
 from autograd_core.compiler.arrays import as_floats
 from autograd_core.compiler.errors import DivergenceError
 from autograd_core.compiler.kernel import Floats, Indices
+from autograd_core.compiler.mean import Share, Shares
 from autograd_core.compiler.paths import Paths, naming_row
 from autograd_core.compiler.trainer import Trainer
 from autograd_core.compiler.update import UpdateRule, checked_settings, on_arrays, traced
+from autograd_core.compiler.watch import Watch
 from autograd_core.value import Value
+
+_PATIENCE = 16  # Batches on another path before the native loop moves to it. It then doubles.
 
 
 class Descent:
@@ -58,16 +61,19 @@ class Descent:
         self.losses: list[float] = []
         """The mean loss over the rows of each finished epoch."""
         self._f = f
+        self._strayed, self._patience = 0, _PATIENCE
+        get_data(self._weights)  # Refuses anything but Values.
         self._record()
         self.reload()
 
-    def _record(self) -> None:
-        with naming_row(0, len(self._rows)):
-            self._paths = Paths(self._f, self._rows[0], False, False, True, self._weights)
+    def _record(self, row: int = 0) -> None:
+        with naming_row(row, len(self._rows)):
+            self._paths = Paths(self._f, self._rows[row], False, False, True, self._weights)
+        self._paths.require_one_output("descent")
+        self._rule_watch = Watch(self._rule)
         root = self._paths.root
         columns: list[int] = []
         if root is not None:
-            mean.require_scalar(root.recording.scalar, len(root.recording.outputs), "descent")
             _require_leaves(root.leaves)
             columns = [self._column.get(id(value), -1) for value in root.captured]
         update = traced(self._rule, len(self._state), len(self._settings), bool(self._max_norm))
@@ -85,7 +91,7 @@ class Descent:
         """The `Value`s that the loss of the first row depends on."""
         if self._paths.root is not None:
             return list(self._paths.root.recording.captured)
-        return mean.shares(self._paths, self._rows, np.arange(1))[0].values
+        return Shares(self._paths, self._rows, np.arange(1)).found[0].values
 
     def sync(self) -> None:
         """Write the weights to their `Value`s, and the state to its array."""
@@ -96,11 +102,14 @@ class Descent:
 
     def reload(self) -> None:
         """Read the weights and the state, after something else has changed them."""
-        if self._paths.watch.rebound():
+        if self._rebound():
             self._record()
         table = np.vstack([get_data(self._weights), self._state])
         self._trainer.write(table)
         self._synced = table, self.steps
+
+    def _rebound(self) -> bool:
+        return self._paths.watch.rebound() or self._rule_watch.rebound()
 
     def __enter__(self) -> Self:
         return self
@@ -118,6 +127,8 @@ class Descent:
         loss or result is not finite, and keeps the weights from before it.
         """
         order, size = self._checked(orders), len(self._rows)
+        if self._rebound():
+            self._record_again()
         starts = np.arange(0, size, self._batch_size)
         bounds = np.append(np.add.outer(np.arange(0, len(order), size), starts), len(order))
         count = len(bounds) - 1
@@ -130,7 +141,10 @@ class Descent:
             while (done := self.steps - first) < count:
                 if self.native and not checked:
                     batches = order, bounds[done:], rates[done:], losses[done:]
-                    if self._trainer.advance(self, *batches):
+                    finished = self._trainer.advance(self, *batches)
+                    if self.steps - first > done:
+                        self._strayed = 0
+                    if finished:
                         continue
                 done = self.steps - first
                 batch = order[bounds[done] : bounds[done + 1]]
@@ -139,6 +153,12 @@ class Descent:
             epochs = (self.steps - first) // len(starts)
             sums = (losses[: epochs * len(starts)] / size).reshape(epochs, len(starts)).sum(axis=1)
             self.losses += sums.tolist()
+
+    def _record_again(self, row: int = 0) -> None:
+        table = self._trainer.read()
+        set_data(self._weights, table[0])
+        self._record(row)
+        self._trainer.write(table)
 
     def _checked(self, orders: Any) -> Indices:
         array, size = np.asarray(orders), len(self._rows)
@@ -154,7 +174,7 @@ class Descent:
         """A step that the native loop cannot make: rows take other paths, or numbers overflow."""
         table = self._trainer.read()
         set_data(self._weights, table[0])
-        shares = mean.shares(self._paths, self._rows, batch)
+        shares = Shares(self._paths, self._rows, batch, finite_only=True).found
         gradient = np.zeros(len(self._weights) + 1)  # The last entry takes the fixed Values'.
         with np.errstate(all="ignore"):
             for share in shares:
@@ -165,6 +185,8 @@ class Descent:
         arrays = table[0], gradient[:-1], table[1:], self._settings
         table = np.vstack(on_arrays(self._rule, *arrays, rate, step, self._max_norm))
         if not (np.isfinite(loss) and np.isfinite(table).all()):
+            for row in batch[~np.isfinite(self._rows[batch]).all(axis=1)][:1]:
+                raise ValueError(f"row {row} holds NaN or infinity, which has reached the weights")
             what = "the update is not finite" if np.isfinite(loss) else f"the loss is {loss}"
             raise DivergenceError(
                 f"training diverged at step {step}: {what}. The last finite weights were kept. "
@@ -172,7 +194,17 @@ class Descent:
             )
         self._trainer.write(table)
         self.steps = step
+        self._follow(shares, batch[0])
         return loss
+
+    def _follow(self, shares: list[Share], row: int) -> None:
+        """If batch after batch takes one other path, as when a weight changes sign, move there."""
+        forks = self._paths.all[1:]
+        elsewhere = len(shares) == 1 and any(shares[0].values is path.captured for path in forks)
+        self._strayed = self._strayed + 1 if elsewhere else 0
+        if self._strayed == self._patience:
+            self._strayed, self._patience = 0, 2 * self._patience
+            self._record_again(row)
 
 
 def _require_leaves(leaves: bool) -> None:

@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 from autograd_core.compiler import threads
 from autograd_core.compiler.derive import Task
+from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.lower import lower
 from autograd_core.compiler.native import jit
 from autograd_core.compiler.native.ir import Module
 from autograd_core.compiler.native.rows import FRAME, RowsWriter
 from autograd_core.compiler.products import ALIGNMENT, Model, find_products
-from autograd_core.compiler.record import Recording
+from autograd_core.compiler.record import Recording, definition
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -140,6 +141,7 @@ class Kernels:
 
     def __init__(self, recording: Recording, weights: int) -> None:
         self.model = find_products(recording, weights)
+        self._definitions = recording.definitions
         self.made: dict[Hashable, Kernel] = {}
 
     @classmethod
@@ -157,6 +159,12 @@ class Kernels:
         kernel = self.made.get(key)
         if kernel is None:
             with jit.LOCK:
+                for op, recorded in self._definitions:
+                    if definition(op)[0] != recorded:
+                        raise ReplayError(
+                            f"the rules of the op {op.name!r} have changed since they were "
+                            "recorded. Compile the function again"
+                        )
                 kernel = self.made.get(key) or make(self.model)
                 _keep_latest(self.made, key, kernel, 2 * _KEPT)
         return kernel

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FEWEST_TRIPS = 4
-_SHORTEST_LOOP = 24  # Counted over all its trips.
+_LEAST_SAVING = 20  # Items that a loop must spare us.
+_LONG_BODY = 400
 _LONGEST_BODY = 4096
 _WINDOWS = (1, 4, 16, 64, 256, 1024)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -34,12 +35,21 @@ def runs(codes: Sequence[int], seam: Callable[[Run], int]) -> Iterator[Run]:
     text = array.astype(np.uint32).tobytes()
     periods = _likely_periods(array)
     done = 0
+    nested: dict[int, bool] = {}
+
+    def saving(run: Run) -> int:
+        # Loops do not nest. Where a long body is itself a few loops, those are the ones to roll.
+        if run.period > _LONG_BODY and run.period not in nested:
+            inner = runs(codes[run.start : run.start + run.period], lambda _: 0)
+            nested[run.period] = run.trips * sum(part.period for part in inner) < run.period
+        return 0 if nested.get(run.period) else run.period * (run.trips - 1)
+
     for start in np.flatnonzero(periods.any(axis=1)).tolist():
         if start < done:
             continue
         loops = [_extend(text, start, p) for p in sorted(set(periods[start].tolist()) - {0})]
-        best = max(loops, key=lambda run: run.period * (run.trips - 1))
-        if best.trips >= _FEWEST_TRIPS and best.period * best.trips >= _SHORTEST_LOOP:
+        best = max(loops, key=saving)
+        if best.trips >= _FEWEST_TRIPS and saving(best) >= _LEAST_SAVING:
             start += seam(best)
             best = _extend(text, start, best.period)
             if start > done:
@@ -55,7 +65,7 @@ def _likely_periods(codes: NDArray[np.uint64]) -> NDArray[np.intp]:
     periods = np.zeros((len(codes), len(_WINDOWS)), np.intp)
     hashes, width = codes + np.uint64(1), 1
     for column, window in enumerate(_WINDOWS):
-        if len(codes) < max(2 * window, _SHORTEST_LOOP):
+        if len(codes) < max(2 * window, _LEAST_SAVING):
             break
         while width < window:
             mixed = hashes[:-width] * _MIX

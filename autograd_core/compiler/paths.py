@@ -6,13 +6,14 @@ from operator import attrgetter
 
 import numpy as np
 
-from autograd_core.calculus import Function
+from autograd_core import modes
+from autograd_core.calculus import Function, as_argument, as_outputs
 from autograd_core.compiler.derive import Task
 from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.kernel import Floats, Indices, Kernel, Kernels
 from autograd_core.compiler.native import jit
 from autograd_core.compiler.products import Model
-from autograd_core.compiler.record import MAX_OPS, Recording, record, record_twice
+from autograd_core.compiler.record import MAX_OPS, Recording, record
 from autograd_core.compiler.watch import Watch
 from autograd_core.value import Value
 
@@ -69,13 +70,33 @@ class Paths:
         self.watch = Watch(None)  # An eager function reads its variables for itself.
         self._full = False
         with jit.LOCK, self._unless_refused():
-            recording, self.watch = record_twice(f, row.tolist(), scalar)
+            recording, self.watch = record(f, row.tolist(), scalar)
             if jit.host() is not None:
                 self.root = Path(recording, -1, keep, weights)
                 self.all.append(self.root)
             elif not _said_no_llvm:
                 _said_no_llvm = True
                 warn_eager("llvmlite is not installed, so compiled code runs eagerly")
+        if self.root is not None:
+            outputs, single = len(recording.outputs), recording.scalar
+        else:
+            with modes.no_grad():
+                values, single = self.eagerly(row)
+            outputs = len(values)
+        self.shape = () if single else (outputs,)
+        """The shape of what `f` returns."""
+
+    def eagerly(self, row: Floats) -> tuple[list[Value], bool]:
+        """The outputs of a plain call of `f`, and whether it returned a bare number."""
+        return as_outputs(self.f(as_argument(list(map(Value, row.tolist())), self.scalar)))
+
+    def require_one_output(self, purpose: str) -> None:
+        """Refuse a function that returns a sequence."""
+        if self.shape:
+            raise TypeError(
+                f"{purpose} needs a function that returns one number, but it returned a sequence "
+                f"of {self.shape[0]}. Use jacobian, or reduce them to one"
+            )
 
     @contextmanager
     def _unless_refused(self) -> Iterator[None]:
@@ -105,10 +126,10 @@ class Paths:
                 for guard in np.unique(passed[passed < path.guards]).astype(int).tolist():
                     strays = order[passed == guard]
                     with naming_row(strays[0], len(rows)):
-                        pending.append((self.fork(path, guard, rows[strays[0]]), strays))
+                        pending.append((self._branch(path, guard, rows[strays[0]]), strays))
         return np.concatenate(eager)
 
-    def fork(self, path: Path, guard: int, row: Floats) -> Path | None:
+    def _branch(self, path: Path, guard: int, row: Floats) -> Path | None:
         """The path for rows that fail a guard, recorded at `row` if it is new."""
         with jit.LOCK:
             if guard in path.forks or self._full:
@@ -122,9 +143,10 @@ class Paths:
                 )
                 return None
             with self._unless_refused():
-                recording = record(self.f, row.tolist(), self.scalar, self.watch)
-                # On a knife's edge, native code can round a test the other way. Eager is right.
-                if path.recording.fork(recording) == guard >= path.depth:
+                recording, self.watch = record(self.f, row.tolist(), self.scalar)
+                # On a knife's edge, native code can round a test the other way, so that the row
+                # seems to leave this path elsewhere, or before it began. It then runs eagerly.
+                if path.recording.parting(recording) == guard and guard >= path.depth:
                     _check_same_shape(path.recording, recording)
                     path.forks[guard] = Path(recording, guard, self.keep)
                     self.all.append(path.forks[guard])

@@ -8,7 +8,7 @@ many vectors it meets: each step of a recurrence, or each patch of an image.
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from autograd_core.compiler.record import Recording
 ALIGNMENT = 8  # Each line of a matrix is padded to a whole number of the widest vectors.
 
 _FEWEST_TERMS = 3  # A shorter sum must round as it does eagerly.
-_SMALLEST_TABLE = 8  # A matrix of constants is worth a product from this many rows and columns.
+_FEWEST_ENTRIES = {WEIGHT: 16, CONSTANT: 64}  # A smaller matrix is quicker as scalar code.
 
 _Nodes = tuple[int, ...]
 
@@ -60,19 +60,22 @@ class _Sum(NamedTuple):
     rest: list[_Nodes]  # Lone terms, and pairs to multiply.
 
 
+class _Matrix(NamedTuple):
+    entries: NDArray[Any]  # Constants, or which captured Value each is.
+    uses: list[list[_Sum]]  # For each vector that it meets, the sum that each row makes.
+
+
 def find_products(recording: Recording, captured: int) -> Model:
     """Rewrite the weighted sums of a recording as entries of matrix products."""
     graph = recording.graph.copy()
     one = graph.constant(1.0)
     roots = [*recording.outputs, recording.passed]
-    layout = _Layout(graph, captured)
-    matrices = _matrices(_weighted_sums(graph, roots, one))
-    weights = [uses for uses in matrices if graph.kinds[uses[0][0].coefficients[0]] is WEIGHT]
-    tables = [uses for uses in matrices if graph.kinds[uses[0][0].coefficients[0]] is CONSTANT]
-    placed = [(layout.place_weights(uses[0]), uses) for uses in weights]
+    layout = _Layout(captured)
+    sums = _weighted_sums(graph, roots, one)
+    placed = [(layout.place_weights(m), m) for m in _matrices(graph, sums, WEIGHT)]
     trainable = layout.place_lone_weights()
-    placed += [(layout.place_constants(uses[0]), uses) for uses in tables]
-    products = [(view, rows) for view, uses in placed if view for rows in uses]
+    placed += [(layout.place_constants(m), m) for m in _matrices(graph, sums, CONSTANT)]
+    products = [(view, rows) for view, matrix in placed if view for rows in matrix.uses]
     if products:
         graph, roots = _rewrite(graph, roots, products)
     counts = recording.inputs, roots[:-1], roots[-1], len(recording.guards)
@@ -133,32 +136,38 @@ def _split(graph: Graph, node: int, terms: list[_Nodes], kind: str, one: int) ->
     return _Sum(node, (*coefficients, *biases), (*vector, *[one] * len(biases)), rest)
 
 
-def _matrices(sums: list[_Sum]) -> list[list[list[_Sum]]]:
-    """For each matrix, for each vector that it meets, the sum that each of its rows makes."""
+def _matrices(graph: Graph, sums: list[_Sum], kind: str) -> list[_Matrix]:
+    """The matrices whose entries are of one kind, the hardest working first."""
     vectors: dict[_Nodes, int] = {}
-    rows: dict[_Nodes, dict[int, _Sum]] = defaultdict(dict)
+    rows: dict[_Nodes, dict[int, _Sum]] = defaultdict(dict)  # Each row's sum with each vector.
     for found in sums:
-        rows[found.coefficients][vectors.setdefault(found.vector, len(vectors))] = found
-    matrices: dict[_Nodes, list[dict[int, _Sum]]] = defaultdict(list)
-    for row in rows.values():
-        matrices[tuple(sorted(row))].append(row)
-    uses = [[[row[vector] for row in matrix] for vector in met] for met, matrix in matrices.items()]
-    # Where two matrices claim a weight, the one that does more work goes first and gets it.
-    return sorted(uses, key=lambda use: -len(use) * len(use[0]) * len(use[0][0].vector))
+        if graph.kinds[found.coefficients[0]] is kind:
+            rows[found.coefficients][vectors.setdefault(found.vector, len(vectors))] = found
+    companions: dict[_Nodes, list[_Nodes]] = defaultdict(list)
+    for row, met in rows.items():
+        companions[tuple(sorted(met))].append(row)
+    matrices = [
+        _Matrix(
+            np.array([[graph.details[node] for node in row] for row in group]),
+            [[rows[row][vector] for row in group] for vector in met],
+        )
+        for met, group in companions.items()
+        if len(group) * len(group[0]) >= _FEWEST_ENTRIES[kind]
+    ]
+    return sorted(matrices, key=lambda matrix: -matrix.entries.size * len(matrix.uses))
 
 
 class _Layout:
     """Hands out room in the weight buffer."""
 
-    def __init__(self, graph: Graph, weights: int) -> None:
-        self._details = graph.details
+    def __init__(self, weights: int) -> None:
         self._size = 0
         self.places = np.full(weights, -1, np.intp)
         self.pieces: list[NDArray[np.float64]] = []
 
-    def place_weights(self, rows: list[_Sum]) -> View | None:
-        numbers = self._entries(rows)
-        if (self.places[numbers] >= 0).any() or np.bincount(numbers.ravel()).max() > 1:
+    def place_weights(self, matrix: _Matrix) -> View | None:
+        numbers = matrix.entries
+        if (self.places[numbers] >= 0).any() or len(np.unique(numbers)) < numbers.size:
             return None  # A weight lives in one place only, so these sums stay scalar.
         view, cells = self._allot(*numbers.shape)
         self.places[numbers] = view.offset + cells
@@ -169,16 +178,12 @@ class _Layout:
         self.places[lone] = self._grow(padded(len(lone))) + np.arange(len(lone))
         return self._size
 
-    def place_constants(self, rows: list[_Sum]) -> View | None:
-        if len(rows) * len(rows[0].vector) < _SMALLEST_TABLE**2 or len(rows) == 1:
-            return None
-        numbers = self._entries(rows)
-        view, cells = self._allot(*numbers.shape)
-        self.pieces[-1][cells] = numbers
+    def place_constants(self, matrix: _Matrix) -> View | None:
+        if len(matrix.entries) == 1:
+            return None  # A plain weighted sum is better as a loop.
+        view, cells = self._allot(*matrix.entries.shape)
+        self.pieces[-1][cells] = matrix.entries
         return view
-
-    def _entries(self, rows: list[_Sum]) -> NDArray[np.intp]:
-        return np.array([[self._details[node] for node in row.coefficients] for row in rows])
 
     def _allot(self, rows: int, columns: int) -> tuple[View, NDArray[np.intp]]:
         """Room for a matrix, whichever way round needs less padding."""

@@ -1,7 +1,8 @@
 """`compile` and `Program`: a function's values and derivatives, from native code."""
 
+import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,20 +61,19 @@ class Program:
             raise ValueError(f"x0 must be a number or a flat sequence, got shape {self._x0.shape}")
         self._f, self._strict, self._cache = f, strict, cache
         self._x_shape = self._x0.shape
-        self._record(self._x0.ravel())
+        self._paths = self._record(self._x0.ravel())
 
-    def _record(self, row: Floats) -> None:
-        paths = Paths(self._f, row, not self._x_shape, self._strict, self._cache)
-        if paths.root is not None:
-            outputs, scalar = len(paths.root.recording.outputs), paths.root.recording.scalar
-        else:
-            with modes.no_grad():
-                values, scalar = as_outputs(
-                    self._f(as_argument(list(map(Value, row)), not self._x_shape))
-                )
-            outputs = len(values)
-        self._y_shape = () if scalar else (outputs,)
-        self._paths = paths
+    def _record(self, row: Floats) -> Paths:
+        return Paths(self._f, row, not self._x_shape, self._strict, self._cache)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "_paths"}
+
+    @cached_property
+    def _paths(self) -> Paths:
+        # A copy records when it is first used. While it is being restored, what `f` refers to may
+        # not be whole yet.
+        return self._record(self._x0.ravel())
 
     @property
     def native(self) -> bool:
@@ -87,12 +87,12 @@ class Program:
 
     def __call__(self, x: Any) -> Any:
         """The function's value."""
-        return _shaped(self._answer(_VALUE, x), self._y_shape)
+        return _shaped(self._answer(_VALUE, x), self._paths.shape)
 
     def value_and_grad(self, x: Any) -> tuple[Any, Any]:
         """The function's value, and its gradient in `x`."""
-        answer = one_row(self._paths, derive.gradient_task, x, self._x_shape)
-        if answer is not None or (answer := self._answer(_GRADIENT, x)).ndim == 1:
+        answer = self._answer(_GRADIENT, x)
+        if answer.ndim == 1:
             return answer.item(0), answer[1:] if self._x_shape else answer.item(1)
         return answer[:, 0].copy(), _shaped(answer[:, 1:], self._x_shape)
 
@@ -102,7 +102,7 @@ class Program:
 
     def jacobian(self, x: Any) -> Any:
         """The gradient in `x` of each output."""
-        return _shaped(self._answer(_JACOBIAN, x), self._y_shape + self._x_shape)
+        return _shaped(self._answer(_JACOBIAN, x), self._paths.shape + self._x_shape)
 
     def hessian(self, x: Any) -> Any:
         """The second derivatives in `x`."""
@@ -111,10 +111,10 @@ class Program:
     def backward(self, rows: Any) -> float:
         """The mean of the function over the rows. Adds its gradient to what it captured."""
         table, _ = self._prepare(rows)
-        mean.require_scalar(not self._y_shape, sum(self._y_shape), "backward")
+        self._paths.require_one_output("backward")
         if not len(table):
             raise ValueError("backward needs at least one row")
-        shares = mean.shares(self._paths, table, np.arange(len(table)))
+        shares = mean.Shares(self._paths, table, np.arange(len(table))).found
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
@@ -127,15 +127,12 @@ class Program:
 
     def __repr__(self) -> str:
         name, paths = getattr(self._f, "__name__", type(self._f).__name__), self._paths.all
-        counts = {"input": self._x0.size, "output": sum(self._y_shape) if self._y_shape else 1}
+        counts = {"input": self._x0.size, "output": math.prod(self._paths.shape)}
         if self.native:
             counts["op"] = sum(path.recording.ops for path in paths)
             counts |= {"captured value": len(self.captured), "path": len(paths)}
         facts = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
         return f"<Program {name}: {', '.join(facts)}, {'native' if self.native else 'eager'}>"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Program, (self._f, self._x0, self._strict, self._cache)
 
     def _prepare(self, x: Any) -> tuple[Floats, bool]:
         """`x` as rows, and whether it was a single one. Records again if a variable was rebound."""
@@ -147,7 +144,7 @@ class Program:
             raise ValueError(f"the program was recorded on {expected}, but was given {got}")
         rows = array.reshape(-1, self._x0.size)
         if len(rows) and self._paths.watch.rebound():
-            self._record(rows[0])
+            self._paths = self._record(rows[0])
         return rows, single
 
     def _answer(self, query: _Query, x: Any) -> Floats:
@@ -157,8 +154,8 @@ class Program:
             return answer
         rows, single = self._prepare(x)
         if query is _GRADIENT or query is _HESSIAN:
-            mean.require_scalar(not self._y_shape, sum(self._y_shape), "a gradient or Hessian")
-        outputs, inputs = sum(self._y_shape) if self._y_shape else 1, self._x0.size
+            self._paths.require_one_output("a gradient or Hessian")
+        outputs, inputs = math.prod(self._paths.shape), self._x0.size
         size = {_VALUE: outputs, _GRADIENT: 1 + inputs, _JACOBIAN: outputs * inputs}
         table = np.empty((len(rows), size.get(query, inputs * inputs)))
         doubtful: list[int] = []
@@ -179,7 +176,7 @@ class Program:
             with naming_row(i, len(rows)), modes.no_grad():
                 answer = np.ravel(query.eager(self._f, rows[i].reshape(self._x_shape)))
                 if len(answer) != table.shape[1]:
-                    raise ValueError("the function's number of outputs differs from row to row")
+                    raise ValueError("the function no longer returns as many outputs as it did")
                 table[i] = answer
         return table[0] if single else table
 

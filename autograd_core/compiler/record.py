@@ -43,7 +43,7 @@ class Recording:
     passed: int  # The node that counts the guards a row passes before it fails one.
     captured: list[Value]
     ops: int
-    definitions: tuple[Hashable, ...]  # What the rules of the user's own ops came to.
+    definitions: tuple[tuple[Op, Hashable], ...]  # What the rules of the user's own ops came to.
 
     @cached_property
     def key(self) -> Hashable:
@@ -51,7 +51,7 @@ class Recording:
         shape = *self.outputs, self.scalar, self.passed, len(self.guards)
         return self.graph.key(), shape, self.definitions
 
-    def fork(self, other: "Recording") -> int | None:
+    def parting(self, other: "Recording") -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
             if mine.outcome != theirs.outcome:
@@ -73,45 +73,41 @@ def _identical(values: list[Value], others: list[Value]) -> bool:
     return len(values) <= len(others) and all(map(operator.is_, values, others))
 
 
-def record_twice(f: Function, row: Sequence[float], scalar: bool) -> tuple[Recording, Watch]:
-    """Record `f`, making sure that a second run does the same. Returns what to watch as well."""
-    earlier = record(f, row, scalar)
+def record(f: Function, row: Sequence[float], scalar: bool) -> tuple[Recording, Watch]:
+    """Record `f` at a row, making sure that a second run does the same. Returns what to watch."""
+    earlier = _record_once(f, row, scalar)
     watch = Watch(f)
-    later = record(f, row, scalar, watch)
+    states = watch.random_states()
+    later = _record_once(f, row, scalar)
+    for before, after in zip(states, watch.random_states(), strict=True):
+        if before != after:
+            raise ReplayError(
+                f"the function draws from {before[0]}, and a recording would repeat that one draw "
+                "for ever. Draw the numbers outside it, and pass them in x"
+            )
+    watch.forget_rebound()
     try:
         return _repeat(earlier, later), watch
     except ReplayError:
         # A first call may differ from the rest, by making weights or filling a cache.
-        return _repeat(later, record(f, row, scalar, watch)), watch
+        return _repeat(later, _record_once(f, row, scalar)), watch
 
 
 def _repeat(earlier: Recording, later: Recording) -> Recording:
-    fork = earlier.fork(later)
-    if fork is not None:
-        raise ReplayError(f"the test at {later.guards[fork].line} varies for the same input")
+    guard = earlier.parting(later)
+    if guard is not None:
+        raise ReplayError(f"the test at {later.guards[guard].line} varies for the same input")
     return later
 
 
-def record(
-    f: Function, row: Sequence[float], scalar: bool, watch: Watch | None = None
-) -> Recording:
-    """Record `f` at one row of inputs, refusing draws from the generators in `watch`."""
+def _record_once(f: Function, row: Sequence[float], scalar: bool) -> Recording:
     if modes.LOCAL.mode.recorder is not None:
         modes.LOCAL.mode.recorder.leaked("records another function")
-    states = watch.random_states() if watch else {}
     recorder = _Recorder(row)
     with modes.switched(grad=True, recorder=recorder, detector=None):
         result = f(as_argument(recorder.inputs, scalar))
-    if watch is not None:
-        watch.accept()  # `f` itself may have rebound something: a counter, say.
     if recorder.refusal is not None:
         raise ReplayError(recorder.refusal)
-    for name, state in watch.random_states().items() if watch else ():
-        if state != states[name]:
-            raise ReplayError(
-                f"the function draws from {name}, and a recording would repeat that one draw "
-                "for ever. Draw the numbers outside it, and pass them in x"
-            )
     return recorder.finish(*as_outputs(result))
 
 
@@ -169,7 +165,7 @@ class _Recorder:
             passed.node,
             self.captured,
             ops_made,
-            tuple(self.vetted.values()),
+            tuple(self.vetted.items()),
         )
 
     def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
@@ -189,20 +185,21 @@ class _Recorder:
         return tuple(nodes)
 
     def _vetted(self, op: Op) -> Op:
-        """Refuse a user's op whose rules cannot run on symbols."""
-        if op.builtin or op in self.vetted:
-            return op
-        self.vetted[op] = None
-        scratch = Graph()
-        *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
-        try:
-            slopes = op.slopes(operands, result, [True] * op.arity)
-            rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
-            nodes = [scratch.node(rule) for rule in rules if rule is not None]
-        except TypeError as error:
-            raise ReplayError(str(op.refusal("be compiled", error))) from error
-        self.vetted[op] = scratch.key(), *nodes
-        for inner in scratch.kinds:
-            if isinstance(inner, Op):
+        if not op.builtin and op not in self.vetted:
+            self.vetted[op], used = definition(op)
+            for inner in used:
                 self._vetted(inner)
         return op
+
+
+def definition(op: Op) -> tuple[Hashable, list[Op]]:
+    """What the rules of a user's op come to, and the ops they use. Refuses opaque rules."""
+    scratch = Graph()
+    *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
+    try:
+        slopes = op.slopes(operands, result, [True] * op.arity)
+        rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
+        nodes = [scratch.node(rule) for rule in rules if rule is not None]
+    except TypeError as error:
+        raise ReplayError(str(op.refusal("be compiled", error))) from error
+    return (scratch.key(), *nodes), [kind for kind in scratch.kinds if isinstance(kind, Op)]

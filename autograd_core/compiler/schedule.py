@@ -160,6 +160,7 @@ class Schedule:
         return crossings.index(min(crossings))
 
     def _block(self, nodes: list[int], period: int) -> list[Step]:
+        """Say where each operand comes from, and mark those that come from memory as stored."""
         operands = self.graph.operands
         position = {node: i for i, node in enumerate(nodes)}
         columns = [tuple(nodes[step::period]) for step in range(period)]
@@ -188,6 +189,7 @@ class Schedule:
         ]
 
     def _allot(self) -> None:
+        """Hand out slots. A step of a loop gets one for each trip, or one for the last, or none."""
         graph, slots = self.graph, self.slots
         for stage in self.stages:
             for product in stage.products:

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 
 _MOST_THREADS = 64
 
@@ -41,9 +42,12 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
         return
     jobs = []
     try:
-        for frame in frames[1:]:
-            jobs.append(_pool.submit(_call, function, frame, owner))
-        function(frames[0])
+        # Once the main thread has ended the pool takes no more, and this thread does it all.
+        with suppress(RuntimeError):
+            for frame in frames[1:]:
+                jobs.append(_pool.submit(_call, function, frame, owner))
+        for frame in [frames[0], *frames[1 + len(jobs) :]]:
+            function(frame)
         for job in jobs:
             job.result()
     except BaseException:

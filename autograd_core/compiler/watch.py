@@ -5,6 +5,8 @@ import dis
 import functools
 import gc
 import random
+import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from types import CellType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
@@ -17,6 +19,7 @@ from autograd_core.value import Value
 
 _UNBOUND = object()
 _PLAIN = {bool, int, float, str, bytes, type(None), np.float64, np.ndarray, Value}
+_PLAIN.update(weakref.ProxyTypes)  # Even `isinstance` raises on a dead one.
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _OPAQUE = (ModuleType, FrameType, CodeType, Value)
 _LARGEST_CONTAINER = 10_000  # A longer one is data, and is not searched for functions.
@@ -28,10 +31,10 @@ class Watch:
     def __init__(self, f: object) -> None:
         self.globals: list[tuple[dict[str, Any], str, object]] = []
         self.cells: list[tuple[CellType, object]] = []
-        self.generators: dict[str, Any] = {
-            "Python's global generator (the random module)": random,
-            "NumPy's global generator (np.random)": np.random,
-        }
+        self.generators: list[tuple[str, Any]] = [
+            ("Python's global generator (the random module)", random),
+            ("NumPy's global generator (np.random)", np.random),
+        ]
         seen: dict[int, object] = {}
         queue: list[tuple[str, object]] = [("f", f)]
         for name, thing in queue:
@@ -49,23 +52,23 @@ class Watch:
                 return True
         return False
 
-    def accept(self) -> None:
-        """Take what the variables hold now as their expected contents."""
-        self.globals = [(space, name, space.get(name, _UNBOUND)) for space, name, _ in self.globals]
-        self.cells = [(cell, _contents(cell)) for cell, _ in self.cells]
+    def forget_rebound(self) -> None:
+        """Stop watching what `f` has just rebound for itself: a counter, say, or a scratch name."""
+        self.globals = [x for x in self.globals if x[0].get(x[1], _UNBOUND) is x[2]]
+        self.cells = [(cell, held) for cell, held in self.cells if _contents(cell) is held]
 
-    def random_states(self) -> dict[str, object]:
-        """The state of each generator, in a form that `==` compares."""
-        return {name: _state(generator) for name, generator in self.generators.items()}
+    def random_states(self) -> list[tuple[str, object]]:
+        """The name and state of each generator, in a form that `==` compares."""
+        return [(name, _state(generator)) for name, generator in self.generators]
 
     def _explore(self, name: str, thing: Any) -> Iterable[tuple[str, object]]:
         if isinstance(thing, _GENERATORS):
             if not isinstance(thing, random.SystemRandom):  # It has no state to read.
-                self.generators[f"the generator `{name}`"] = thing
+                self.generators.append((f"the generator `{name}`", thing))
             return ()
         if isinstance(thing, FunctionType):
             return self._explore_function(thing)
-        if isinstance(thing, _OPAQUE) or (isinstance(thing, Op) and thing.builtin):
+        if isinstance(thing, (*_OPAQUE, Watch)) or (isinstance(thing, Op) and thing.builtin):
             return ()
         if hasattr(type(thing), "__globals__"):
             return ()  # A compiled function, whose referents include its whole module.
@@ -82,16 +85,26 @@ class Watch:
 
     def _explore_function(self, f: FunctionType) -> Iterator[tuple[str, object]]:
         yield f.__name__, (f.__defaults__, f.__kwdefaults__)
-        reached = []
+        reached: list[tuple[str, Any]] = []
         for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             self.cells.append((cell, _contents(cell)))
             reached.append((name, _contents(cell)))
         if not is_library(f.__code__):
             global_names, attribute_names = _names(f.__code__)
             reached += [self._watch(f.__globals__, name) for name in global_names]
+            # `from settings import k` inside the function names a module, too.
+            reached += [
+                (name, sys.modules[name])
+                for name in attribute_names
+                if name in sys.modules and name not in sys.stdlib_module_names
+            ]
             modules = set()
             for _, thing in reached:  # Grows, to follow `package.module.name`.
-                if isinstance(thing, ModuleType) and thing not in modules and not _is_ours(thing):
+                if (
+                    issubclass(type(thing), ModuleType)
+                    and thing not in modules
+                    and not _is_ours(thing)
+                ):
                     modules.add(thing)
                     names = sorted(attribute_names & vars(thing).keys())
                     reached += [self._watch(vars(thing), name) for name in names]

@@ -1,6 +1,7 @@
 """Matrix products and the native descent loop, against hand-written eager loops."""
 
 import _thread
+import itertools
 import math
 import threading
 
@@ -21,7 +22,7 @@ class Net:
         self.activation = activation
         self.layers = [
             [list(map(ac.Value, row)) for row in rng.normal(size=(m, n + 1)) / math.sqrt(n)]
-            for n, m in zip(sizes, sizes[1:], strict=False)
+            for n, m in itertools.pairwise(sizes)
         ]
         self.weights = [w for layer in self.layers for row in layer for w in row]
 
@@ -264,3 +265,72 @@ def test_compiles_for_arm64(monkeypatch, threads):
     for size in 1, 32:
         ac.Descent(net, table(32, 6), net.weights, plain, np.empty((0, 84)), batch_size=size)
     assert len(listings) == 2 and all("fmla" in text and ".2d" in text for text in listings)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_constants_and_weights_can_meet_the_same_vector(step):
+    net, design, x = Net(32, 3, activation=ac.tanh), table(3, 33), table(1, 32)[0]
+    parts = [lambda x: ac.sum(net.layer(0, x)), lambda x: ac.sum(np.sin(design @ [*x, 1.0]))][
+        ::step
+    ]
+    assert_same_training(lambda x: parts[0](x) * parts[1](x), table(5, 32), net.weights, 2)
+    assert ac.compile(lambda x: parts[0](x) * parts[1](x), x)(x) == pytest.approx(
+        (parts[0](x) * parts[1](x)).data, rel=1e-12
+    )
+
+
+def test_a_long_recurrence_is_split_among_functions():
+    net = Recurrent(6, 5, activation=ac.tanh)
+    assert_same_training(net, table(40, 30), net.weights, 37)
+
+
+def test_only_the_rows_near_a_masked_nan_run_eagerly():
+    net, rows, calls = Net(4, 6, 1), table(1000, 5), []
+
+    def f(row):
+        calls.append(None)
+        return ac.where(row[0] == row[0], net(row), 0)
+
+    program = ac.compile(f, rows[0])
+    program.backward(rows[1:])
+    want = ac.get_grad(net.weights) * 0.999
+    ac.set_grad(net.weights, 0)
+    rows[0, 0] = math.nan
+    program.backward(rows)
+    np.testing.assert_allclose(ac.get_grad(net.weights), want, rtol=1e-10)
+    assert len(calls) < 20
+
+
+def test_an_eager_descent_refuses_an_inner_node_too():
+    w = ac.Value(1.0)
+    square = w * w
+    with pytest.warns(ac.EagerWarning):
+        descent = descent_of(lambda r: square * r[0].data, [[1]], w)
+    with pytest.raises(ValueError, match="computed outside"):
+        descent.run([[0]], 0.1)
+
+
+def test_rebound_variables_are_noticed_between_runs():
+    w, goal, gain = ac.Value(0.0), 1.0, 1.0
+
+    def rule(weight, grad, state, settings, rate, step):
+        return weight - gain * rate * grad, ()
+
+    descent = ac.Descent(
+        lambda r: (w - goal) ** 2, [[0]], [w], rule, np.empty((0, 1)), batch_size=1
+    )
+    with descent:
+        descent.run([[0]], 0.5)
+        goal = 5.0
+        descent.run([[0]], 0.25)
+        gain = 0.5
+        descent.run([[0]], 0.5)
+    assert w.data == 4  # By way of 1 and 3.
+
+
+def test_the_native_loop_follows_a_weight_to_another_path():
+    w = ac.Value(-1.0)
+    with descent_of(lambda r: -w if w > 0 else -2 * w, [[0]], w) as descent:
+        descent.run(np.zeros((100, 1), int), 1.0)
+    assert w.data == 100
+    assert descent._paths.root.recording.guards[0].outcome is True

@@ -1,5 +1,6 @@
 """What goes into a `Program` and comes out, and how it lives among threads and processes."""
 
+import copy
 import gc
 import itertools
 import math
@@ -281,3 +282,24 @@ print(w.data)
     done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     assert done.stdout.split("\n")[:2] == ["(9.0, 6.0)", "2.0"], done.stderr
     assert done.stderr.count("llvmlite is not installed") == 1
+
+
+def test_an_object_can_hold_its_own_program():
+    line = Line()
+    line.program = ac.compile(line, [1, 2])
+    for twin in copy.deepcopy(line), pickle.loads(pickle.dumps(line)):
+        twin.weights[1].data = 1.0
+        assert twin.program([2, 0]) == 4
+
+
+def test_a_thread_can_go_on_after_the_main_one_has_ended():
+    script = """
+import threading, numpy as np, autograd_core as ac
+ac.set_threads(2)
+def work():
+    threading.main_thread().join()
+    print(ac.compile(lambda x: x * x, 1.0)(np.ones(10**6)).sum())
+threading.Thread(target=work).start()
+"""
+    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
+    assert done.stdout == "1000000.0\n", done.stderr

@@ -1,5 +1,6 @@
 """A program gives the eager answer or an error, never a stale one."""
 
+import collections
 import functools
 import math
 import random
@@ -233,3 +234,59 @@ def test_detect_anomaly_sees_inside_a_program():
     assert program(1.0) == 0
     with ac.detect_anomaly(), pytest.raises(FloatingPointError, match="log"):
         program(-1.0)
+
+
+def test_a_branch_gets_the_same_care_as_the_first_recording():
+    table = collections.defaultdict(lambda: ac.Value(1.0))
+    program = ac.compile(lambda x: table["up" if x > 0 else "down"] * x, 1.0)
+    assert program(-1.0) == -1
+    table["down"].data = 5.0
+    assert program(-1.0) == -5
+    with pytest.raises(ac.ReplayError, match="random"):
+        ac.compile(lambda x: x if x > 0 else x + np.random.default_rng().normal(), 1.0)(-1.0)
+
+
+def test_generators_of_one_name_are_all_watched():
+    used, idle = (types.SimpleNamespace(rng=np.random.default_rng(seed)) for seed in (1, 2))
+    for pair in (used, idle), (idle, used):
+        with pytest.raises(ac.ReplayError, match="`rng`"):
+            ac.compile(lambda x, _=pair: x * (used.rng.random() < 2), 1.0)
+
+
+def test_an_op_whose_rules_change_before_it_is_compiled_is_refused():
+    box = types.SimpleNamespace(k=2.0)
+    op = ac.primitive("times_k", lambda x: box.k * x, lambda x, y: box.k)
+    program = ac.compile(op, 1.0)
+    box.k = 5.0
+    with pytest.raises(ac.ReplayError, match="'times_k' have changed"):
+        program(1.0)
+    assert ac.compile(op, 1.0)(1.0) == 5
+
+
+def test_a_name_imported_inside_the_function_is_watched(monkeypatch):
+    settings = types.ModuleType("replay_settings")
+    settings.k = 2
+    monkeypatch.setitem(sys.modules, settings.__name__, settings)
+
+    def f(x):
+        from replay_settings import k
+
+        return k * x
+
+    program = ac.compile(f, 1.0)
+    settings.k = 5
+    assert program(1.0) == 5
+
+
+def test_counting_calls_does_not_cause_more():
+    calls = 0
+
+    def f(x):
+        nonlocal calls
+        calls += 1
+        return x * x
+
+    first, second = ac.compile(f, 1.0), ac.compile(f, 1.0)
+    before = calls
+    assert [first(2.0), second(2.0), first(3.0)] == [4, 4, 9]
+    assert calls == before

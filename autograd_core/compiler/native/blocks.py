@@ -38,8 +38,9 @@ class BlockWriter:
 
     def _straight(self, block: list[Step]) -> None:
         made: list[str] = []
-        sources: list[Any]  # With one trip, each is `Fixed` or `Earlier`.
-        for (node,), sources in block:
+        for step in block:
+            (node,) = step.nodes
+            sources: list[Any] = step.sources  # With one trip, each is `Fixed` or `Earlier`.
             operands = [self._read(x.node) if type(x) is Fixed else made[x.step] for x in sources]
             made.append(self._step((node,), operands, 0))
             if node in self.slots:
@@ -107,19 +108,21 @@ class BlockWriter:
                 elif isinstance(source, Fetched) and not inside.isdisjoint(source.nodes):
                     return False
         carried = [source for source in readers if isinstance(source, Carried)]
-        for source in carried:
-            chain = readers[source]
-            while len(chain) == 1 and kinds[chain[0]] is ops.add:
-                if block[chain[0]].nodes[0] in self.slots:
+
+        def is_running_sum(source: Carried) -> bool:
+            """Whether it passes through additions alone, and nothing else sees it on the way."""
+            users = readers[source]
+            while len(users) == 1:
+                step = users[0]
+                if kinds[step] is not ops.add or block[step].nodes[0] in self.slots:
                     return False
-                if chain[0] == source.step:
-                    break
-                chain = readers[Earlier(chain[0])]
-            else:
-                return False
-            if readers[Earlier(source.step)]:
-                return False
-        return ACCUMULATE not in kinds and len({x.step for x in carried}) == len(carried)
+                users = readers[Earlier(step)]
+                if step == source.step:
+                    return not users
+            return False
+
+        distinct = len({source.step for source in carried}) == len(carried)
+        return distinct and ACCUMULATE not in kinds and all(map(is_running_sum, carried))
 
     def _last(self, loop: Loop, value: str) -> str:
         """A variable that holds the value's last state after the loop."""

@@ -1,6 +1,8 @@
 """Write the function that runs a task over rows of data, a tile of rows at a time."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from autograd_core.compiler.derive import Outer, Task
 from autograd_core.compiler.native import blocks
@@ -18,7 +20,12 @@ It runs the rows numbered in `order[:count]`, writes each one's results and the 
 it passed to the same row of `results` and `passed`, and overwrites `sums`. It works in `slots`.
 """
 
-_FUNCTION_STEPS = 400  # LLVM's time per step grows with the size of a function.
+_MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums")
+_PART_PARAMETERS = ", ".join([*_MEMORY, "i64 %count", "i1 %later"])  # Later than the first tile.
+
+# LLVM's time per instruction grows with the size of a function, so that is bounded.
+_FUNCTION_STEPS = 400
+_FUNCTION_CALLS = 24
 _OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
 _INLINED_STEPS = 1_000  # With more steps than this, vector functions are called, not copied.
 _TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
@@ -65,23 +72,31 @@ class RowsWriter:
         for i, name in enumerate(FRAME):
             f.do(f"%{name} = load {'i64' if name == 'count' else 'ptr'}, ptr {f.at('%frame', i)}")
         overwritten = self._clear_sums(f)
+        calls: list[Callable[[Function], None]] = []
+        for stage, steps in zip(self.schedule.stages, functions, strict=True):
+            calls += [partial(self._product, product) for product in stage.products]
+            calls.append(partial(self._each_vector, steps))
+        for outer in self.schedule.outers:
+            adds = "%later" if outer.view.offset in overwritten else "true"
+            overwritten.discard(outer.view.offset)
+            calls.append(partial(self._outer, outer, adds))
         with f.loop("%count", step=self.tile) as tile:
             order = f.at("%order", tile.index)
             count = f.min(f.sub("%count", tile.index), self.tile)
             self._read_inputs(f, order, count)
-            for stage, parts in zip(self.schedule.stages, functions, strict=True):
-                for product in stage.products:
-                    self._product(f, product, count)
-                with f.loop(count, step=self.width) as vector:
-                    slots, left = f.at("%slots", vector.index), f.sub(count, vector.index)
-                    for part in parts:
-                        arguments = f"ptr {slots}", "ptr %weights", "ptr %sums", f"i64 {left}"
-                        f.call(self._callee(part), *arguments)
-            for outer in self.schedule.outers:
-                first = outer.view.offset in overwritten
-                overwritten.discard(outer.view.offset)
-                self._outer(f, outer, count, f.test(tile.index, "ne", 0) if first else "true")
+            later = f.test(tile.index, "ne", 0)
+            for first in range(0, len(calls), _FUNCTION_CALLS):
+                part = self.module.function(f"part_{first}", _PART_PARAMETERS)
+                for write in calls[first : first + _FUNCTION_CALLS]:
+                    write(part)
+                f.call(part.name, *_MEMORY, f"i64 {count}", f"i1 {later}")
             self._write_results(f, order, count)
+
+    def _each_vector(self, functions: list[Function], f: Function) -> None:
+        with f.loop("%count", step=self.width) as vector:
+            slots, left = f.at("%slots", vector.index), f.sub("%count", vector.index)
+            for function in functions:
+                f.call(self._callee(function), f"ptr {slots}", *_MEMORY[1:], f"i64 {left}")
 
     def _block_functions(self, stage: list[list[Step]]) -> list[Function]:
         functions: list[Function] = []
@@ -115,10 +130,11 @@ class RowsWriter:
             view.offset: max(view.rows * view.row_stride, view.columns * view.column_stride)
             for view, _, _ in self.task.outers
         }
+        places = sorted(self.task.sums)
         spans = {
             start: size
             for start, size in sorted(spans.items())
-            if not any(start <= place < start + size for place in self.task.sums)
+            if bisect_left(places, start) == bisect_left(places, start + size)
         }
         done = 0
         for start, size in [*spans.items(), (self.model.trainable + ALIGNMENT, 0)]:
@@ -136,7 +152,7 @@ class RowsWriter:
         row = f.at("%rows", f.mul(f.load(order), inputs))
         f.call("llvm.memcpy.p0.p0.i64", "ptr %slots", f"ptr {row}", f"i64 {8 * inputs}", "i1 false")
 
-    def _product(self, f: Function, node: int, count: Int) -> None:
+    def _product(self, node: int, f: Function) -> None:
         view = self.schedule.graph.details[node]
         f.call(
             self.matrices.product(view),
@@ -145,10 +161,10 @@ class RowsWriter:
             f"ptr {self._table(self.schedule.vectors[node])}",
             f"ptr {f.at('%slots', self.schedule.slots[node] * self.tile)}",
             f"ptr {f.at('%slots', self.scratch)}",
-            f"i64 {count}",
+            "i64 %count",
         )
 
-    def _outer(self, f: Function, outer: Outer, count: Int, adds: str) -> None:
+    def _outer(self, outer: Outer, adds: str, f: Function) -> None:
         view, left, right = outer
         if view.column_stride != 1:
             view, left, right = view.transposed(), right, left
@@ -159,7 +175,7 @@ class RowsWriter:
             f"ptr {self._table(left)}",
             f"ptr {self._table(right)}",
             f"ptr {f.at('%slots', self.scratch)}",
-            f"i64 {count}",
+            "i64 %count",
             f"i1 {adds}",
         )
 
