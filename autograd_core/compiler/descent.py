@@ -1,5 +1,6 @@
 """`Descent`: many steps of gradient descent on a recorded loss, without returning to Python."""
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, Self
@@ -51,7 +52,8 @@ class Descent:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
         self._batch_size = min(operator.index(batch_size), len(self._rows))
         self._weights = list(weights)
-        self._column = {id(weight): i for i, weight in enumerate(self._weights)}
+        get_data(self._weights)  # Refuses anything but Values.
+        self._column = dict(zip(self._weights, itertools.count()))
         if len(self._column) != len(self._weights):
             raise ValueError("a weight is listed twice")
         self._rule, self._state, self._max_norm = rule, state, max_norm
@@ -62,7 +64,6 @@ class Descent:
         """The mean loss over the rows of each finished epoch."""
         self._f = f
         self._strayed, self._patience = 0, _PATIENCE
-        get_data(self._weights)  # Refuses anything but Values.
         self._record()
         self.reload()
 
@@ -75,11 +76,15 @@ class Descent:
         columns: list[int] = []
         if root is not None:
             _require_leaves(root.leaves)
-            columns = [self._column.get(id(value), -1) for value in root.captured]
+            columns = self._columns(root.captured)
         update = traced(self._rule, len(self._state), len(self._settings), bool(self._max_norm))
         self._trainer = Trainer(
             root, self._rows, columns, update, self._settings, self._batch_size, self._max_norm
         )
+
+    def _columns(self, values: list[Value]) -> list[int]:
+        """Which of the weights each value is, or -1."""
+        return list(map(self._column.get, values, itertools.repeat(-1)))
 
     @property
     def native(self) -> bool:
@@ -179,8 +184,7 @@ class Descent:
         with np.errstate(all="ignore"):
             for share in shares:
                 _require_leaves(share.leaves)
-                columns = [self._column.get(id(value), -1) for value in share.values]
-                gradient[columns] += share.gradient / len(batch)
+                gradient[self._columns(share.values)] += share.gradient / len(batch)
         loss, step = sum(share.loss for share in shares), self.steps + 1
         arrays = table[0], gradient[:-1], table[1:], self._settings
         table = np.vstack(on_arrays(self._rule, *arrays, rate, step, self._max_norm))

@@ -3,7 +3,9 @@
 Every address that native code sees comes from here, from arrays whose shapes the task fixes.
 """
 
-from collections.abc import Callable, Hashable
+import gc
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
@@ -158,7 +160,7 @@ class Kernels:
         """The kernel for `key`, which `make` compiles if need be."""
         kernel = self.made.get(key)
         if kernel is None:
-            with jit.LOCK:
+            with jit.LOCK, _collector_paused():
                 for op, recorded in self._definitions:
                     if definition(op)[0] != recorded:
                         raise ReplayError(
@@ -168,6 +170,18 @@ class Kernels:
                 kernel = self.made.get(key) or make(self.model)
                 _keep_latest(self.made, key, kernel, 2 * _KEPT)
         return kernel
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes millions of objects and no cycles, so searching them is wasted time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:

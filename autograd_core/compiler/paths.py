@@ -14,6 +14,7 @@ from autograd_core.compiler.kernel import Floats, Indices, Kernel, Kernels
 from autograd_core.compiler.native import jit
 from autograd_core.compiler.products import Model
 from autograd_core.compiler.record import MAX_OPS, Recording, record
+from autograd_core.compiler.shortcut import Direct
 from autograd_core.compiler.watch import Watch
 from autograd_core.value import Value
 
@@ -36,7 +37,7 @@ class Path:
         self.leaves = not any(map(attrgetter("operands"), self.captured))
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
-        self.direct: dict[object, Kernel] = {}  # For one row, kernels whose results are the answer.
+        self.direct: dict[object, Direct] = {}  # By task.
 
     def kernel(self, task: Callable[[Model], Task], wide: bool) -> Kernel:
         """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them."""
@@ -46,8 +47,8 @@ class Path:
             return Kernel(model, made, wide or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
-        if not (wide or kernel.passes):
-            self.direct[task] = kernel
+        if not (wide or kernel.passes or task in self.direct):
+            self.direct[task] = Direct(kernel, self.captured, self.guards)
         return kernel
 
 

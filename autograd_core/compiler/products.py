@@ -21,6 +21,7 @@ ALIGNMENT = 8  # Each line of a matrix is padded to a whole number of the widest
 
 _FEWEST_TERMS = 3  # A shorter sum must round as it does eagerly.
 _FEWEST_ENTRIES = {WEIGHT: 16, CONSTANT: 64}  # A smaller matrix is quicker as scalar code.
+_CACHED_ENTRIES = 50_000
 
 _Nodes = tuple[int, ...]
 
@@ -187,7 +188,9 @@ class _Layout:
 
     def _allot(self, rows: int, columns: int) -> tuple[View, NDArray[np.intp]]:
         """Room for a matrix, whichever way round needs less padding."""
-        if padded(rows) * columns <= padded(columns) * rows:
+        # One that outgrows the cache goes row by row if it can, as products read it so.
+        allowance = 1.1 if rows * columns > _CACHED_ENTRIES else 1
+        if padded(rows) * columns * allowance <= padded(columns) * rows:
             size, strides = padded(rows) * columns, (1, padded(rows))
         else:
             size, strides = padded(columns) * rows, (padded(columns), 1)

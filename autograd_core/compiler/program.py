@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,19 +61,21 @@ class Program:
             raise ValueError(f"x0 must be a number or a flat sequence, got shape {self._x0.shape}")
         self._f, self._strict, self._cache = f, strict, cache
         self._x_shape = self._x0.shape
-        self._paths = self._record(self._x0.ravel())
+        self._recorded: Paths | None = self._record(self._x0.ravel())
 
     def _record(self, row: Floats) -> Paths:
         return Paths(self._f, row, not self._x_shape, self._strict, self._cache)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: part for name, part in vars(self).items() if name != "_paths"}
-
-    @cached_property
-    def _paths(self) -> Paths:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
         # not be whole yet.
-        return self._record(self._x0.ravel())
+        return vars(self) | {"_recorded": None}
+
+    @property
+    def _paths(self) -> Paths:
+        if self._recorded is None:
+            self._recorded = self._record(self._x0.ravel())
+        return self._recorded
 
     @property
     def native(self) -> bool:
@@ -91,6 +93,9 @@ class Program:
 
     def value_and_grad(self, x: Any) -> tuple[Any, Any]:
         """The function's value, and its gradient in `x`."""
+        pair: tuple[Any, Any] | None
+        if pair := one_row(self._recorded, derive.gradient_task, x, self._x_shape, True):
+            return pair
         answer = self._answer(_GRADIENT, x)
         if answer.ndim == 1:
             return answer.item(0), answer[1:] if self._x_shape else answer.item(1)
@@ -144,12 +149,12 @@ class Program:
             raise ValueError(f"the program was recorded on {expected}, but was given {got}")
         rows = array.reshape(-1, self._x0.size)
         if len(rows) and self._paths.watch.rebound():
-            self._paths = self._record(rows[0])
+            self._recorded = self._record(rows[0])
         return rows, single
 
     def _answer(self, query: _Query, x: Any) -> Floats:
         """The flat answer for one `x`, or a table of them for rows."""
-        answer: Floats | None = one_row(self._paths, query.task, x, self._x_shape)
+        answer: Floats | None = one_row(self._recorded, query.task, x, self._x_shape, False)
         if answer is not None:
             return answer
         rows, single = self._prepare(x)

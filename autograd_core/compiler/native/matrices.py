@@ -7,6 +7,7 @@ or the rows are being summed over, across the matrix.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from autograd_core import ops
 from autograd_core.compiler.graph import View
@@ -35,6 +36,11 @@ class _Panel:
         rows = [f.add(first_row, i) for i in range(height)]
         scalars = [self.scalars(row) for row in rows]
         columns = [j * lanes.width for j in range(breadth)]
+        lines = [f.at(self.target(row), column) for row in rows]
+        cells = [f.at(line, j) for line in lines for j in columns]
+        if self.adds is not None and self.depth != 1:
+            for cell in cells:  # Another core may have read the gradient last: ask for it early.
+                f.call("llvm.prefetch.p0", f"ptr {cell}", "i32 1", "i32 3", "i32 1")
         with f.loop(self.depth) as loop:
             line = f.at(self.vectors(loop.index), column)
             vectors = [lanes.load(line, j) for j in columns]
@@ -44,20 +50,16 @@ class _Panel:
                 scalar = lanes.broadcast(base, along)
                 for vector, total in zip(vectors, totals, strict=True):
                     loop.update(total, _multiply_add(lanes, scalar, vector, total, self.depth))
-        cells = [
-            (total, f.at(line, j))
-            for line, totals in zip([f.at(self.target(i), column) for i in rows], sums, strict=True)
-            for j, total in zip(columns, totals, strict=True)
-        ]
+        results = list(zip(chain.from_iterable(sums), cells, strict=True))
         if self.adds is None:
-            for total, address in cells:
+            for total, address in results:
                 lanes.store(total, address)
             return
         with f.when(self.adds):
-            for total, address in cells:
+            for total, address in results:
                 lanes.store(lanes.apply(ops.add, total, lanes.load(address)), address)
         with f.when(f.let(f"xor i1 {self.adds}, true")):
-            for total, address in cells:
+            for total, address in results:
                 lanes.store(total, address)
 
 
@@ -73,7 +75,8 @@ def _parts(f: Function, count: int, most: int) -> Iterator[tuple[Int, int]]:
     Gives the start and size of each part that needs code of its own.
     """
     even = [size for size in range(most, most // 2, -1) if count % size == 0]
-    size = min(count, even[0] if even else most)
+    # An even split saves the code for a remainder. Over many parts, their size matters more.
+    size = min(count, even[0] if even and count < 7 * most else most)
     whole = count - count % size
     with f.loop(whole, step=size) as loop:
         yield loop.index, size
@@ -192,8 +195,9 @@ class Matrices:
             target=lambda i: f.at("%matrix", f.mul(i, view.row_stride)),
             adds="%adds",
         )
-        for vector, breadth in _parts(f, -(-view.columns // self.width), self.breadth):
-            for row, height in _parts(f, view.rows, self._height(breadth)):
+        vectors = -(-view.columns // self.width)
+        for row, height in _parts(f, view.rows, self._height(min(vectors, self.breadth))):
+            for vector, breadth in _parts(f, vectors, self.breadth):
                 panel.write(row, height, f.mul(vector, self.width), breadth)
         return name
 
