@@ -3,9 +3,7 @@
 Every address that native code sees comes from here, from arrays whose shapes the task fixes.
 """
 
-import gc
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
@@ -150,7 +148,7 @@ class Kernels:
     def of(cls, recording: Recording, weights: int, keep: bool) -> "Kernels":
         """The kernels for a recording. With `keep`, the latest few outlive their programs."""
         key = recording.key, weights, jit.host()
-        with jit.LOCK:
+        with jit.compiling():
             kernels = cls._live.get(key) or cls._live.setdefault(key, cls(recording, weights))
             if keep:
                 _keep_latest(cls._kept, kernels, None)
@@ -160,7 +158,7 @@ class Kernels:
         """The kernel for `key`, which `make` compiles if need be."""
         kernel = self.made.get(key)
         if kernel is None:
-            with jit.LOCK, _collector_paused():
+            with jit.compiling():
                 for op, recorded in self._definitions:
                     if definition(op)[0] != recorded:
                         raise ReplayError(
@@ -170,18 +168,6 @@ class Kernels:
                 kernel = self.made.get(key) or make(self.model)
                 _keep_latest(self.made, key, kernel, 2 * _KEPT)
         return kernel
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes millions of objects and no cycles, so searching them is wasted time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:

@@ -13,7 +13,7 @@ from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.kernel import Floats, Indices, Kernel, Kernels
 from autograd_core.compiler.native import jit
 from autograd_core.compiler.products import Model
-from autograd_core.compiler.record import MAX_OPS, Recording, record
+from autograd_core.compiler.record import MAX_OPS, Recording, identical, record
 from autograd_core.compiler.shortcut import Direct
 from autograd_core.compiler.watch import Watch
 from autograd_core.value import Value
@@ -33,7 +33,9 @@ class Path:
         self, recording: Recording, depth: int, keep: bool, weights: Sequence[Value] = ()
     ) -> None:
         self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
-        self.captured = list(dict.fromkeys([*recording.captured, *weights]))
+        self.captured = recording.captured
+        if not identical(weights, self.captured):
+            self.captured = list(dict.fromkeys([*self.captured, *weights]))
         self.leaves = not any(map(attrgetter("operands"), self.captured))
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
@@ -70,7 +72,7 @@ class Paths:
         self.root: Path | None = None
         self.watch = Watch(None)  # An eager function reads its variables for itself.
         self._full = False
-        with jit.LOCK, self._unless_refused():
+        with jit.compiling(), self._unless_refused():
             recording, self.watch = record(f, row.tolist(), scalar)
             if jit.host() is not None:
                 self.root = Path(recording, -1, keep, weights)
@@ -132,7 +134,7 @@ class Paths:
 
     def _branch(self, path: Path, guard: int, row: Floats) -> Path | None:
         """The path for rows that fail a guard, recorded at `row` if it is new."""
-        with jit.LOCK:
+        with jit.compiling():
             if guard in path.forks or self._full:
                 return path.forks.get(guard)
             if len(self.all) == MAX_PATHS or sum(p.recording.ops for p in self.all) > MAX_OPS:

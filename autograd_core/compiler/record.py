@@ -56,11 +56,11 @@ class Recording:
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
             if mine.outcome != theirs.outcome:
                 same = self.graph.key(mine.size) == other.graph.key(theirs.size)
-                if same and _identical(self.captured[: mine.captured], other.captured):
+                if same and identical(self.captured[: mine.captured], other.captured):
                     return index
                 break
         else:
-            if self.key == other.key and _identical(self.captured, other.captured):
+            if self.key == other.key and identical(self.captured, other.captured):
                 return None
         raise ReplayError(
             "two recordings of the function disagree, though no test of a Value led them apart. "
@@ -69,7 +69,8 @@ class Recording:
         )
 
 
-def _identical(values: list[Value], others: list[Value]) -> bool:
+def identical(values: Sequence[Value], others: Sequence[Value]) -> bool:
+    """Whether `others` starts with these very values."""
     return len(values) <= len(others) and all(map(operator.is_, values, others))
 
 
@@ -169,20 +170,26 @@ class _Recorder:
         )
 
     def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
-        graph, known, nodes = self.graph, self.nodes, []
-        for x in operands:
-            node = graph.constant(x) if type(x) is float else known.get(x)
-            if node is None:
-                if x.serial < self.start:
-                    node = graph.add(WEIGHT, (), len(self.captured))
-                    self.captured.append(x)
-                elif x.op:
-                    raise ReplayError("the function computes with Values in another thread")
-                else:
-                    node = graph.constant(peek(x))
-                known[x] = node
-            nodes.append(node)
+        nodes: list[Any] = list(map(self.nodes.get, operands))
+        if None in nodes:
+            self._add_leaves([x for x, node in zip(operands, nodes, strict=True) if node is None])
+            constant, known = self.graph.constant, self.nodes
+            nodes = [constant(x) if type(x) is float else known[x] for x in operands]
         return tuple(nodes)
+
+    def _add_leaves(self, leaves: list[Any]) -> None:
+        """Give nodes to Values not met before: weights if older than the call, else constants."""
+        old = [x for x in leaves if type(x) is not float and x.serial < self.start]
+        if old:
+            old, first = list(dict.fromkeys(old)), len(self.captured)
+            self.captured += old
+            weights = self.graph.add_leaves(WEIGHT, range(first, len(self.captured)))
+            self.nodes.update(zip(old, weights, strict=True))
+        for x in leaves if len(old) < len(leaves) else ():
+            if type(x) is not float and x.serial >= self.start:
+                if x.op:
+                    raise ReplayError("the function computes with Values in another thread")
+                self.nodes[x] = self.graph.constant(peek(x))
 
     def _vetted(self, op: Op) -> Op:
         if not op.builtin and op not in self.vetted:

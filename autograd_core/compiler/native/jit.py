@@ -2,21 +2,38 @@
 
 import ctypes
 import functools
+import gc
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-LOCK = threading.RLock()
-"""Held while recording or compiling. A fork waits for it, so that no child finds half a job."""
+_lock = threading.RLock()  # A fork waits for it, so that no child finds half a job.
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=LOCK.acquire,
-        after_in_parent=LOCK.release,
-        after_in_child=LOCK._at_fork_reinit,  # type: ignore[attr-defined]
+        before=_lock.acquire,
+        after_in_parent=_lock.release,
+        after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
+
+
+@contextmanager
+def compiling() -> Iterator[None]:
+    """Held while recording or compiling: one thread at a time, and no cycle collection.
+
+    The work makes millions of objects and no cycles, so searching them would be wasted time.
+    """
+    with _lock:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()
 
 
 class Target(NamedTuple):
@@ -71,7 +88,7 @@ class Code:
 
     def __init__(self, assembly: str, target: Target, optimise: bool = True) -> None:
         llvm = _llvm()
-        with LOCK:
+        with _lock:
             # A context keeps every constant that it has seen, so each module gets its own.
             context = llvm.create_context()
             module = llvm.parse_assembly(assembly, context)
@@ -90,6 +107,6 @@ class Code:
 
 
 def _free(engine: Any, context: Any) -> None:
-    with LOCK:
+    with _lock:
         engine.close()
         context.close()
