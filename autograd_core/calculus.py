@@ -41,7 +41,7 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
             raise TypeError(f"gradients needs Values, got {type(x).__name__}: {x!r:.60}")
     steps = listing([y, *xs], since=min((x.serial for x in xs), default=now()))
     targets = [steps.position[x] for x in xs]
-    recording = modes.LOCAL.mode.recorder is not None
+    recording = modes.current().recorder is not None
 
     def decide(cut: Any) -> Any:
         return cut if recording and isinstance(cut, Value) else bool(cut)
@@ -81,7 +81,7 @@ class _Call:
     def __init__(self, f: Function, x: Any, args: Any, kwargs: Any) -> None:
         self.scalar_x = is_scalar(x)
         point = scalars([x] if self.scalar_x else x, "x")
-        start, mode = now(), modes.LOCAL.mode
+        start, mode = now(), modes.current()
         with nullcontext() if mode.grad else modes.switched(grad=True):
             self.xs = [+item if isinstance(item, Value) else Value(item) for item in point]
             result = f(as_argument(self.xs, self.scalar_x), *args, **kwargs)

@@ -12,7 +12,7 @@ import cython
 import numpy as np
 
 from autograd_core import ops
-from autograd_core.modes import LOCAL
+from autograd_core.modes import current
 from autograd_core.op import as_float
 from autograd_core.value import Scalar
 
@@ -141,7 +141,7 @@ def softmax(values: Iterable[Any]) -> list[Any]:
 
 
 def _recording() -> bool:
-    return LOCAL.mode.recorder is not None
+    return current().recorder is not None
 
 
 @cython.cfunc

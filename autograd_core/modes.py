@@ -1,4 +1,4 @@
-# cython: auto_pickle=False
+# cython: auto_pickle=False, infer_types=True, warn.unreachable=False
 """Per-thread switches that change how operations are recorded: `no_grad`, `scope`, observers."""
 
 from __future__ import annotations
@@ -60,13 +60,27 @@ class _Local(threading.local):
         self.mode = Mode()
 
 
-LOCAL = _Local()
+_LOCAL = _Local()
+_latest, _latest_thread = Mode(), 0
+
+
+def current() -> Mode:
+    """This thread's switches."""
+    global _latest, _latest_thread
+    if cython.compiled:
+        # Looking in a thread-local costs as much as an op, so the last answer is kept.
+        thread = PyThreadState_GetID(PyThreadState_Get())  # noqa: F821 (declared in modes.pxd)
+        if thread != _latest_thread:
+            mode = _LOCAL.mode
+            _latest, _latest_thread = mode, thread
+        return _latest
+    return _LOCAL.mode
 
 
 @contextmanager
 def switched(**switches: Any) -> Iterator[None]:
     """Set some of this thread's switches for the length of a `with` block."""
-    mode = LOCAL.mode
+    mode = current()
     before = {name: getattr(mode, name) for name in switches}
     OPEN.append(None)
     try:
@@ -101,7 +115,7 @@ class scope:
 
     @cython.binding(False)  # A plain C method is quicker for `with` to look up.
     def __enter__(self) -> None:
-        mode: Mode = LOCAL.mode
+        mode = current()
         inner: Scope = Scope.__new__(Scope)
         inner._name = self._name
         inner._parent = mode.scope
@@ -110,7 +124,7 @@ class scope:
 
     @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        mode: Mode = LOCAL.mode
+        mode = current()
         inner: Scope | None = mode.scope
         if inner is not None:  # A generator can be closed by a thread that never entered.
             mode.scope = inner._parent

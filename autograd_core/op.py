@@ -163,8 +163,9 @@ class Op:
             if kind is not float and kind is not bool and kind is not int:
                 plain = False
                 # `Value`s and symbols know how to apply an op to their own kind.
-                if hasattr(kind, "_apply"):
-                    result = kind._apply(operand, self, operands)
+                apply = getattr(kind, "_apply", None)
+                if apply is not None:
+                    result = apply(operand, self, operands)
                     if result is not NotImplemented:
                         return result
         return self._evaluate(operands) if plain else self._broadcast(operands)

@@ -1,7 +1,7 @@
 # The C types of value.py, where the fields are explained.
 
 from autograd_core.edges cimport Edges, edges_to
-from autograd_core.modes cimport Mode
+from autograd_core.modes cimport Mode, current
 from autograd_core.op cimport Op
 
 cdef extern from "Python.h":
@@ -10,7 +10,6 @@ cdef extern from "Python.h":
 
 cdef long long _clock
 cdef list OPEN
-cdef object LOCAL
 cdef Op add, subtract, multiply, divide, power, negative, rectifier
 
 

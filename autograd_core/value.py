@@ -21,13 +21,14 @@ import cython
 
 from autograd_core import ops, ufuncs
 from autograd_core.edges import Edges
-from autograd_core.modes import LOCAL, OPEN, Mode
+from autograd_core.modes import OPEN, Mode
 from autograd_core.op import Op, as_float
 from autograd_core.ops import add, divide, multiply, negative, power, subtract
 from autograd_core.ops import relu as rectifier
 
 if not cython.compiled:  # Stand-ins for what the compiled build gets from C.
     from autograd_core.edges import edges_to
+    from autograd_core.modes import current
 
     _allocate = object.__new__
     _address = _untrack = id  # Only C can hide an object from the cycle collector.
@@ -81,7 +82,7 @@ class Value:
         self._grad = 0.0
         self._cut = False
         self._op = self._a = self._b = self._edges = None
-        self._scope = LOCAL.mode.scope if OPEN else None
+        self._scope = current().scope if OPEN else None
         self._stamp = self._written = 0
         self._serial = _clock = _clock + 1
         if cython.compiled:
@@ -175,7 +176,7 @@ class Value:
     def detach(self) -> Value:
         """The same number, cut off from the gradient."""
         node = _unary(ops.detach, self)
-        return node if OPEN and LOCAL.mode.recorder is not None else _severed(node)
+        return node if OPEN and current().recorder is not None else _severed(node)
 
     # The commonest ops are written out for speed. A test holds them to the op table.
 
@@ -322,15 +323,15 @@ class Value:
 
     def __bool__(self) -> bool:
         outcome = self._data != 0
-        if OPEN and LOCAL.mode.recorder is not None:
-            LOCAL.mode.recorder.tested(self, outcome)
+        if OPEN and current().recorder is not None:
+            current().recorder.tested(self, outcome)
         return outcome
 
     def __index__(self) -> int:
         if not (math.isfinite(self._data) and self._data == math.floor(self._data)):
             raise TypeError(f"an index must be a whole number, got {self!r}")
-        if OPEN and LOCAL.mode.recorder is not None:
-            LOCAL.mode.recorder.tested(self, int(self._data))
+        if OPEN and current().recorder is not None:
+            current().recorder.tested(self, int(self._data))
         return int(self._data)
 
     def __int__(self) -> int:
@@ -487,7 +488,7 @@ def _retry(operator: Callable[[float], Value], other: object) -> Value | NotImpl
 @cython.cfunc
 def _announced(node: Value) -> Value:
     """Apply this thread's switches to a new node."""
-    mode: Mode = LOCAL.mode
+    mode: Mode = current()
     node._scope = mode.scope
     if mode.plain:
         return node
@@ -571,7 +572,11 @@ def reach(roots: list[Value], since: cython.longlong, found: list[Value] | None)
         if node._edges is not None:
             for operand in node._edges.operands:
                 if type(operand) is not float:
-                    met.append(operand)
+                    behind: Value = operand
+                    if behind._stamp == stamp:  # Most are met again and again, so skip the queue.
+                        behind._waiting += 1
+                    else:
+                        met.append(behind)
     return 0
 
 
@@ -586,7 +591,7 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
     a: Value | None
     b: Value | None
     i: cython.Py_ssize_t
-    detector = LOCAL.mode.detector if OPEN else None
+    detector = current().detector if OPEN else None
     leaves: list[Value] = []
     heard = [root]
     reach(heard, 0, None)
@@ -618,7 +623,10 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
             for i, operand in enumerate(edges.operands):
                 if type(operand) is not float:
                     c: Value = operand
-                    heard.append(c)
+                    if c._waiting > 1:
+                        c._waiting -= 1
+                    else:
+                        heard.append(c)
                     if sends and not (edges.cut is not None and edges.cut[i]):
                         c._delta += edges.slopes[i] * node._delta
                         c._live = True
@@ -664,8 +672,8 @@ def operands_of(node: Value) -> tuple[Any, ...]:
 
 def note_access(what: str) -> cython.int:
     """Tell this thread's recording, if any, of something that it cannot replay."""
-    if LOCAL.mode.recorder is not None:
-        LOCAL.mode.recorder.leaked(what)
+    if current().recorder is not None:
+        current().recorder.leaked(what)
     return 0
 
 

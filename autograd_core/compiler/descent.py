@@ -141,7 +141,7 @@ class Descent:
         if rates.shape not in ((), (count,)):
             raise ValueError(f"got rates of shape {rates.shape} for {count} steps")
         rates, losses, first = np.full(count, rates), np.empty(count), self.steps
-        checked = modes.LOCAL.mode.detector is not None
+        checked = modes.current().detector is not None
         try:
             while (done := self.steps - first) < count:
                 if self.native and not checked:

@@ -36,7 +36,7 @@ class Shares:
         self.found: list[Share] = []
         self._paths, self._rows, self._finite_only = paths, rows, finite_only
         self._inexact: list[int] = []
-        if modes.LOCAL.mode.detector is None:
+        if modes.current().detector is None:
             order = paths.route(rows, order, self._try_path)
         eager = [*order.tolist(), *self._inexact]
         for start in range(0, len(eager), _EAGER_ROWS):

@@ -93,8 +93,10 @@ class Program:
 
     def value_and_grad(self, x: Any) -> tuple[Any, Any]:
         """The function's value, and its gradient in `x`."""
-        pair: tuple[Any, Any] | None
-        if pair := one_row(self._recorded, derive.gradient_task, x, self._x_shape, True):
+        pair: tuple[Any, Any] | None = one_row(
+            self._recorded, derive.gradient_task, x, self._x_shape, True
+        )
+        if pair is not None:
             return pair
         answer = self._answer(_GRADIENT, x)
         if answer.ndim == 1:
@@ -175,7 +177,7 @@ class Program:
             return passed if path.guards else None
 
         order = np.arange(len(rows))
-        if len(rows) and modes.LOCAL.mode.detector is None:
+        if len(rows) and modes.current().detector is None:
             order = self._paths.route(rows, order, run)
         for i in [*order.tolist(), *doubtful]:
             with naming_row(i, len(rows)), modes.no_grad():

@@ -102,8 +102,8 @@ def _repeat(earlier: Recording, later: Recording) -> Recording:
 
 
 def _record_once(f: Function, row: Sequence[float], scalar: bool) -> Recording:
-    if modes.LOCAL.mode.recorder is not None:
-        modes.LOCAL.mode.recorder.leaked("records another function")
+    if modes.current().recorder is not None:
+        modes.current().recorder.leaked("records another function")
     recorder = _Recorder(row)
     with modes.switched(grad=True, recorder=recorder, detector=None):
         result = f(as_argument(recorder.inputs, scalar))

@@ -12,7 +12,7 @@ import cython
 import numpy as np
 
 from autograd_core.bulk import get_data
-from autograd_core.modes import LOCAL, OPEN
+from autograd_core.modes import OPEN, current
 
 if cython.compiled:
     from cython.cimports.cpython.object import freefunc  # The type `void (*)(void *)`.
@@ -37,7 +37,7 @@ def one_row(paths: Any, task: object, x: Any, shape: tuple[int, ...], paired: bo
                 return None
     elif shape or not isinstance(x, (float, int)):
         return None
-    if paths is None or (OPEN and LOCAL.mode.detector is not None) or paths.watch.rebound():
+    if paths is None or (OPEN and current().detector is not None) or paths.watch.rebound():
         return None
 
     answer: Any
