@@ -220,7 +220,7 @@ def test_ctrl_c_leaves_a_whole_number_of_steps():
     descent.run(orders, 1.0)
     with pytest.raises(KeyboardInterrupt), descent:
         threading.Timer(0.05, _thread.interrupt_main).start()
-        while True:
+        for _ in range(200):
             descent.run(orders, 1.0)
     assert w.data == descent.steps >= len(orders)
 
