@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_core import calculus, modes
 from autograd_core.bulk import get_data, get_grad, set_grad
-from autograd_core.calculus import Function, as_argument, as_outputs
+from autograd_core.calculus import Function
 from autograd_core.compiler import derive, mean
 from autograd_core.compiler.arrays import as_floats
 from autograd_core.compiler.kernel import Floats, Indices, Kernel
@@ -23,18 +23,23 @@ class _Query(NamedTuple):
     """One thing to ask of a function, natively and eagerly. Either way the answer is flat."""
 
     task: Callable[[Model], derive.Task]
-    eager: Callable[[Function, Any], Any]
+    eager: Callable[[Paths, Floats], Any]
+    size: Callable[[int, int], int]  # Of the answer, from the numbers of inputs and outputs.
+    one_output: bool = False
 
 
-def _eager_value(f: Function, x: Any) -> Floats:
-    scalar = np.ndim(x) == 0
-    return get_data(as_outputs(f(as_argument(list(map(Value, np.ravel(x))), scalar)))[0])
+def _by(transform: Callable[[Function], Function]) -> Callable[[Paths, Floats], Any]:
+    def eager(paths: Paths, row: Floats) -> Any:
+        answer = transform(paths.f)(row[0] if paths.scalar else row)
+        return np.append(*answer) if isinstance(answer, tuple) else np.ravel(answer)
+
+    return eager
 
 
-_VALUE = _Query(derive.value_task, _eager_value)
-_GRADIENT = _Query(derive.gradient_task, lambda f, x: np.append(*calculus.value_and_grad(f)(x)))
-_JACOBIAN = _Query(derive.jacobian_task, lambda f, x: calculus.jacobian(f)(x))
-_HESSIAN = _Query(derive.hessian_task, lambda f, x: calculus.hessian(f)(x))
+_VALUE = _Query(derive.value_task, lambda paths, x: get_data(paths.eagerly(x)[0]), lambda n, m: m)
+_GRADIENT = _Query(derive.gradient_task, _by(calculus.value_and_grad), lambda n, m: 1 + n, True)
+_JACOBIAN = _Query(derive.jacobian_task, _by(calculus.jacobian), lambda n, m: m * n)
+_HESSIAN = _Query(derive.hessian_task, _by(calculus.hessian), lambda n, m: n * n, True)
 
 
 def compile(f: Function, x0: Any, *, strict: bool = True, cache: bool = False) -> "Program":
@@ -160,11 +165,10 @@ class Program:
         if answer is not None:
             return answer
         rows, single = self._prepare(x)
-        if query is _GRADIENT or query is _HESSIAN:
-            self._paths.require_one_output("a gradient or Hessian")
-        outputs, inputs = math.prod(self._paths.shape), self._x0.size
-        size = {_VALUE: outputs, _GRADIENT: 1 + inputs, _JACOBIAN: outputs * inputs}
-        table = np.empty((len(rows), size.get(query, inputs * inputs)))
+        paths = self._paths  # Once, as another thread may record again.
+        if query.one_output:
+            paths.require_one_output("a gradient or Hessian")
+        table = np.empty((len(rows), query.size(self._x0.size, math.prod(paths.shape))))
         doubtful: list[int] = []
 
         def run(path: Path, order: Indices) -> Floats | None:
@@ -178,10 +182,10 @@ class Program:
 
         order = np.arange(len(rows))
         if len(rows) and modes.current().detector is None:
-            order = self._paths.route(rows, order, run)
+            order = paths.route(rows, order, run)
         for i in [*order.tolist(), *doubtful]:
             with naming_row(i, len(rows)), modes.no_grad():
-                answer = np.ravel(query.eager(self._f, rows[i].reshape(self._x_shape)))
+                answer = query.eager(paths, rows[i])
                 if len(answer) != table.shape[1]:
                     raise ValueError("the function no longer returns as many outputs as it did")
                 table[i] = answer
