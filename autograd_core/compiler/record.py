@@ -19,7 +19,7 @@ from autograd_core.compiler.watch import Watch
 from autograd_core.op import Op
 from autograd_core.value import Value, now, peek
 
-MAX_OPS = 4_000_000
+MAX_OPS = 2_000_000
 
 
 class Guard(NamedTuple):
