@@ -56,16 +56,24 @@ class Tape(Sequence[Value]):
         raise ValueError(f"{value!r} is not on the tape")
 
     def __repr__(self) -> str:
-        names = {value: f"v{i}" for i, value in enumerate(self._values)}
+        return self.table([value.grad for value in self._values])
+
+    def table(self, grads: Sequence[float]) -> str:
+        """The tape as text, showing these gradients."""
+        position = {value: i for i, value in enumerate(self._values)}
         hidden = len(self) - _SHOWN
         shown = self[: _SHOWN // 2] + self[-_SHOWN // 2 :] if hidden > 0 else self._values
         rows = [("", "label", "op", "operands", "data", "grad")]
         for value in shown:
-            operands = [names[x] if isinstance(x, Value) else f"{x:.6g}" for x in value.operands]
+            operands = [
+                f"v{position[x]}" if isinstance(x, Value) else f"{x:.6g}" for x in value.operands
+            ]
             if len(operands) > 6:
                 operands[4:-1] = ["..."]
-            numbers = f"{value:.6g}", f"{value.grad:.6g}"
-            rows.append((names[value], value.label, value.op, ", ".join(operands), *numbers))
+            numbers = f"{value:.6g}", f"{grads[position[value]]:.6g}"
+            rows.append(
+                (f"v{position[value]}", value.label, value.op, ", ".join(operands), *numbers)
+            )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if hidden > 0:

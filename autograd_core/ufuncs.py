@@ -8,8 +8,10 @@ import numpy as np
 from autograd_core import ops
 from autograd_core.op import TABLE
 
-_OPS: dict[Any, Any] = {op.ufunc: op for op in TABLE.values() if op.ufunc is not None}
-_OPS |= {np.maximum: ops.maximum, np.minimum: ops.minimum, np.fabs: ops.absolute}
+# By name, so that SciPy's need no import.
+_OPS: dict[str, Any] = {op.ufunc.__name__: op for op in TABLE.values() if op.ufunc is not None}
+_OPS |= {"maximum": ops.maximum, "minimum": ops.minimum, "fabs": ops.absolute}
+_OPS |= {"logaddexp": ops.logsumexp, "expit": ops.sigmoid, "isnan": lambda x: x != x}
 
 # A NumPy scalar on the left of an operator is common, and the operators are the quick way.
 _OPERATORS: dict[Any, Any] = {
@@ -25,7 +27,7 @@ def call(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, An
     if method == "__call__" and not options:
         if ufunc in _OPERATORS and isinstance(inputs[0], (np.floating, np.integer)):
             return _OPERATORS[ufunc](float(inputs[0]), inputs[1])
-        if ufunc in _OPS:
-            return _OPS[ufunc](*inputs)
+        if ufunc.__name__ in _OPS:
+            return _OPS[ufunc.__name__](*inputs)
     # NumPy's loops over objects do the rest with operators and methods.
     return getattr(ufunc, method)(*[np.asarray(x, dtype=object) for x in inputs], **options)

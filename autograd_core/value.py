@@ -329,18 +329,19 @@ class Value:
 
     def __index__(self) -> int:
         if not (math.isfinite(self._data) and self._data == math.floor(self._data)):
-            raise TypeError(f"an index must be a whole number, got {self!r}")
+            raise TypeError(
+                f"an index or int must be a whole number, got {self!r}. Use x.floor() to round, "
+                "and dtype=object for an array that is to hold Values"
+            )
         if OPEN and current().recorder is not None:
             current().recorder.tested(self, int(self._data))
         return int(self._data)
 
-    def __int__(self) -> int:
-        return (self.floor() if self >= 0 else -(-self).floor()).__index__()
-
     def __float__(self) -> NoReturn:
         raise TypeError(
             "turning a Value into a float would drop its gradient. Write x.exp() or ac.exp(x) in "
-            "place of math.exp(x), and so on; or read x.data for the bare number"
+            "place of math.exp(x), and so on, or ac.primitive for a function that is missing. An "
+            "array needs dtype=object to hold Values. x.data is the bare number, with no gradient"
         )
 
     def __hash__(self) -> int:

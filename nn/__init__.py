@@ -1,5 +1,8 @@
 """Neurons, layers and training, on top of `autograd_core`."""
 
+import importlib
+from types import ModuleType
+
 from nn.curvature import Conditioning, conditioning
 from nn.diagram import draw
 from nn.history import History
@@ -49,3 +52,9 @@ __all__ = [
     "save",
     "winners",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "estimators":  # Only on use, as it loads scikit-learn.
+        return importlib.import_module("nn.estimators")
+    raise AttributeError(f"module 'nn' has no attribute {name!r}")

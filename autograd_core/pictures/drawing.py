@@ -65,7 +65,8 @@ def draw(
     else:
         view = folding.unfolded(nodes, depth, "Leave fold=True, or give a smaller depth")
     drawing = Drawing(nodes, view, digits, centre)
-    return Picture(drawing.digraph(direction), drawing.description(), repr(tape))
+    table = tape.table([node.grad for node in nodes if node.value is not None])
+    return Picture(drawing.digraph(direction), drawing.description(), table)
 
 
 def check_options(root: object, direction: str | None, digits: int) -> None:

@@ -42,8 +42,8 @@ def test_rows_take_their_own_number_of_newton_steps():
 
 
 def test_indexing_with_a_value_is_guarded():
-    program = ac.compile(lambda x: [1, 10, 100][x[0]] * x[1] + int(x[1]), [0, 1.5])
-    assert program([[2, 3.5], [1, -2.5], [0, 1.5]]).tolist() == [353, -27, 2.5]
+    program = ac.compile(lambda x: [1, 10, 100][x[0]] * x[1] + int(x[1].floor()), [0, 1.5])
+    assert program([[2, 3.5], [1, -2.5], [0, 1.5]]).tolist() == [353, -28, 2.5]
 
 
 def test_past_the_path_limit_rows_run_eagerly_with_one_warning(monkeypatch):

@@ -10,6 +10,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
@@ -82,7 +83,9 @@ def test_hashing_is_by_identity():
 
 def test_whole_values_index_and_any_value_sorts():
     assert "abc"[Value(1.0)] == "b"
-    assert (int(Value(2.7)), int(Value(-2.7))) == (2, -2)
+    assert int(Value(-2.0)) == -2
+    with pytest.raises(TypeError, match="dtype=object"):
+        np.array([990, 10])[0] -= Value(2.7)
     with pytest.raises(TypeError, match="whole number"):
         "abc"[Value(0.5)]
     assert ac.grad(lambda x: sorted(x)[1] + 2 * max(x))([3, 1, 2]).tolist() == [2, 0, 1]
@@ -232,3 +235,10 @@ def test_type_checkers_see_the_types(tmp_path):
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "user.py"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_ufuncs_that_have_an_op_by_another_name():
+    assert [bool(np.isnan(Value(x))) for x in (1.0, math.nan)] == [False, True]
+    assert ac.value_and_grad(lambda x: np.logaddexp(x, 0))(0.0) == (math.log(2), 0.5)
+    assert ac.value_and_grad(scipy.special.expit)(0.0) == (0.5, 0.25)
+    assert ac.grad(scipy.special.erf)(0.0) == pytest.approx(2 / math.sqrt(math.pi))

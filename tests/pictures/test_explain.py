@@ -104,3 +104,9 @@ def test_changed_data_is_refused():
 def test_a_large_graph_is_refused():
     with pytest.raises(ValueError, match=r"limit is 500.*use draw"):
         ac.explain(recurrent(200))
+
+
+def test_the_table_in_place_of_a_picture_needs_no_backward():
+    x = Value(3.0, "x")
+    rows = ac.draw(ac.dot([x], [2.0]) * x).table.splitlines()[1:]
+    assert [row.split()[-1] for row in rows] == ["12", "3", "1"]
