@@ -14,6 +14,7 @@ HOT_MODULES += ["compiler.shortcut", "compiler.watch"]
 FLAGS = [
     "-O3",
     "-g0",
+    "-fno-plt",  # An op is a handful of calls into Python's own library.
     "-ffp-contract=off",  # A fused multiply-add would round differently from the uncompiled build.
     "-fno-builtin-memset",  # GCC's own way of clearing a node takes a fifth of an op's time.
 ]

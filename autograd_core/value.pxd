@@ -10,6 +10,7 @@ cdef extern from "Python.h":
 
 cdef long long _clock
 cdef list OPEN
+cdef object _lock, _unlock
 cdef Op add, subtract, multiply, divide, power, negative, rectifier
 
 

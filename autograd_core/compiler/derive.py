@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 from autograd_core import ops
@@ -19,7 +20,7 @@ from autograd_core.compiler.graph import (
 from autograd_core.compiler.products import Model
 from autograd_core.reverse import Reverse, dependents, masked
 
-_UNROLLED_NODES = 20_000  # A Jacobian may add this many nodes, or three times the graph's.
+_UNROLLED = 20_000, 8  # A Jacobian may add this many nodes, or this many times the graph's.
 
 
 class Outer(NamedTuple):
@@ -104,19 +105,17 @@ def _inputs(task: Task) -> list[int]:
 
 
 def _jacobian(task: Task, outputs: list[int], inputs: list[int]) -> list[int]:
-    graph = task.graph
-    limit = len(graph) + max(_UNROLLED_NODES, 3 * len(graph))
+    """The nodes of the whole Jacobian or, if that takes too many, of the line that a row picks."""
+    graph, start = task.graph, len(task.graph)
+    allowance = max(_UNROLLED[0], _UNROLLED[1] * start) / max(len(outputs), 1)
     sweep = _Sweep(task, inputs)
-    entries: list[int] = []
-    for done, output in enumerate(outputs, 1):
-        entries += sweep.gradient(output)
-        if len(graph) > limit and done < len(outputs):
-            break
-    else:
-        if task.transposed:
-            task.transposed = False
-            return [node for i in range(len(inputs)) for node in entries[i :: len(inputs)]]
-        return entries
+    lines: list[list[int]] = []
+    # The slack lets a few dense lines pass among many sparse ones.
+    while len(lines) < len(outputs) and len(graph) - start <= allowance * len(lines) + start:
+        lines.append(sweep.gradient(outputs[len(lines)]))
+    if len(lines) == len(outputs):
+        transposed, task.transposed = task.transposed, False
+        return list(chain.from_iterable(zip(*lines, strict=True) if transposed else lines))
     # Too much code. Differentiate once instead, and let each vector lane choose its output.
     chosen = graph.apply(ops.take, (graph.add(INPUT, (), task.inputs), *outputs))
     task.inputs += 1

@@ -48,7 +48,7 @@ def test_every_query_matches_eager(target):
 @pytest.mark.parametrize("unrolled", [0, 10**6], ids=["in lanes", "unrolled"])
 @pytest.mark.parametrize("outputs", [11, 40], ids=["wide", "tall"])
 def test_jacobians_by_every_route(outputs, unrolled, monkeypatch):
-    monkeypatch.setattr(derive, "_UNROLLED_NODES", unrolled)
+    monkeypatch.setattr(derive, "_UNROLLED", (unrolled, 0))
 
     def f(v):
         return [y if v[0] > 1.1 else -y for y in trajectory(v)[-outputs:]]
@@ -56,6 +56,8 @@ def test_jacobians_by_every_route(outputs, unrolled, monkeypatch):
     program, want = ac.compile(f, X0), [ac.jacobian(f)(row) for row in ROWS]
     np.testing.assert_allclose(program.jacobian(ROWS), want, rtol=1e-10)
     np.testing.assert_allclose(program.jacobian(ROWS[5]), want[5], rtol=1e-10)
+    kernel = program._paths.root.kernel(derive.jacobian_task, wide=True)
+    assert bool(kernel.passes) == (not unrolled)
 
 
 def test_a_tall_jacobian_keeps_nan_to_its_own_row():
