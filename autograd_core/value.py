@@ -596,11 +596,14 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
     i: cython.Py_ssize_t
     detector = current().detector if OPEN else None
     leaves: list[Value] = []
-    ready = [root]
-    reach(ready, 0, None)
+    heard = [root]
+    reach(heard, 0, None)
     root._delta = 1.0
     root._live = True
-    for node in ready:  # A node joins the list once it has heard from every consumer.
+    for node in heard:
+        if node._waiting > 1:  # Its delta is complete only when it has heard from every consumer.
+            node._waiting -= 1
+            continue
         sends: cython.bint = node._live and not node._cut
         a, b, edges = node._a, node._b, node._edges
         if detector is not None and node._live:
@@ -610,29 +613,26 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
         elif keep:
             node._grad = node._delta
         if a is not None:
+            heard.append(a)
             if sends:
                 a._delta += node._da * node._delta
                 a._live = True
-            a._waiting -= 1
-            if not a._waiting:
-                ready.append(a)
         if b is not None:
+            heard.append(b)
             if sends:
                 b._delta += node._db * node._delta
                 b._live = True
-            b._waiting -= 1
-            if not b._waiting:
-                ready.append(b)
         if edges is not None:
             for i, operand in enumerate(edges.operands):
                 if type(operand) is not float:
                     c: Value = operand
+                    if c._waiting > 1:
+                        c._waiting -= 1
+                    else:
+                        heard.append(c)
                     if sends and not (edges.cut is not None and edges.cut[i]):
                         c._delta += edges.slopes[i] * node._delta
                         c._live = True
-                    c._waiting -= 1
-                    if not c._waiting:
-                        ready.append(c)
     return leaves
 
 
