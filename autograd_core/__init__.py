@@ -2,7 +2,7 @@
 
 from autograd_core import pictures
 from autograd_core.anomaly import detect_anomaly
-from autograd_core.bulk import get_data, get_grad, set_data, set_grad
+from autograd_core.bulk import get_data, get_grad, leaves, set_data, set_grad
 from autograd_core.calculus import grad, gradients, hessian, jacobian, value_and_grad
 from autograd_core.compiler.descent import Descent
 from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
@@ -11,7 +11,7 @@ from autograd_core.compiler.threads import get_threads, set_threads
 from autograd_core.compiler.update import update
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
 from autograd_core.gradcheck import gradcheck
-from autograd_core.modes import Scope, no_grad, scope
+from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
 from autograd_core.ops import (
     arccos,
@@ -98,6 +98,7 @@ __all__ = [
     "hypot",
     "jacobian",
     "leaky_relu",
+    "leaves",
     "log",
     "log1p",
     "log2",
@@ -111,6 +112,7 @@ __all__ = [
     "primitive",
     "relu",
     "scope",
+    "scoped",
     "sech",
     "set_data",
     "set_grad",

@@ -1,5 +1,5 @@
 # cython: boundscheck=False, wraparound=False
-"""Read and write the `.data` or `.grad` of many values at once."""
+"""Many values at once: read and write their `.data` or `.grad`, and pick out the leaves."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ import cython
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autograd_core.value import now
+from autograd_core.value import WALKING, now
 
 if not cython.compiled:
-    from autograd_core.value import Value, note_access
+    from autograd_core.value import Value, new_stamp, note_access
 else:
-    from cython.cimports.autograd_core.value import Value, note_access
+    from cython.cimports.autograd_core.value import Value, new_stamp, note_access
 
 
 def get_data(values: Iterable[Value]) -> NDArray[np.float64]:
@@ -39,6 +39,31 @@ def set_data(values: Iterable[Value], data: ArrayLike) -> None:
 def set_grad(values: Iterable[Value], grad: ArrayLike) -> None:
     """Write each value's `.grad` from an array of the same length, or from one number."""
     _write(values, grad, True)
+
+
+def add_grad(values: list[Value], grad: NDArray[np.float64]) -> None:
+    """Add to each value's `.grad`."""
+    i: cython.Py_ssize_t
+    node: Value
+    numbers: cython.double[::1] = grad.data
+    assert len(numbers) == len(values)
+    for i, node in enumerate(values):
+        node._grad += numbers[i]
+
+
+def leaves(items: Iterable[object]) -> list[Value]:
+    """The `Value`s among the items that no op made: each once, in order."""
+    candidates: list[Any] = items if type(items) is list else list(items)
+    found: list[Value] = []
+    with WALKING:
+        stamp: cython.longlong = new_stamp()
+        for item in candidates:
+            if isinstance(item, Value):
+                node: Value = item
+                if node._op is None and node._stamp != stamp:
+                    node._stamp = stamp
+                    found.append(node)
+    return found
 
 
 @cython.cfunc
@@ -66,19 +91,20 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
         raise TypeError(f"Values hold real numbers, got an array of {array.dtype}")
     if array.ndim and array.shape != (len(items),):
         raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
-    numbers: cython.double[::1] = np.full(len(items), array, np.float64).data
+    numbers: cython.double[::1] = np.array(array, np.float64, ndmin=1).data
+    stride: cython.Py_ssize_t = array.ndim
     for item in items:  # Either all are written or none is.
         if not isinstance(item, Value):
             raise _refusal(item)
     when: cython.longlong = now()
-    for i in range(len(numbers)):
-        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
+    for i, node in enumerate(items):
+        number: float = numbers[i * stride]
         if grad:
-            node._grad = numbers[i]
+            node._grad = number
         else:
-            if numbers[i] != node._data:
+            if number != node._data:
                 node._written = when
-            node._data = numbers[i]
+            node._data = number
 
 
 def _refusal(item: object) -> TypeError:

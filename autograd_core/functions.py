@@ -22,6 +22,10 @@ if not cython.compiled:
 else:
     from cython.cimports.autograd_core.edges import Edges, edges_to
     from cython.cimports.autograd_core.value import Value, peek, wide_node
+    from cython.cimports.cpython.ref import Py_INCREF
+    from cython.cimports.cpython.tuple import PyTuple_New, PyTuple_SET_ITEM
+
+_DOT = cython.declare(object, ops.dot)
 
 
 def scalars(values: Iterable[Any], name: str) -> tuple[Any, ...]:
@@ -74,13 +78,14 @@ def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Value: ...
 def dot(a: Any, b: Any) -> Any:
     """The sum of the products of two equally long sequences, as one node."""
     if type(a) is list and type(b) is list and len(a) == len(b):
-        operands = tuple(a + b)
-        if _makes_node(operands):
-            return _dot(operands)
+        node = _dot(_joined(a, b))
+        if node is not None:
+            return node
     a, b = scalars(a, "dot"), scalars(b, "dot")
     if len(a) != len(b):
         raise ValueError(f"dot needs sequences of the same length, got {len(a)} and {len(b)}")
-    return _dot(a + b) if _makes_node(a + b) else ops.dot(*a, *b)
+    node = _dot(a + b)
+    return ops.dot(*a, *b) if node is None else node
 
 
 @overload
@@ -156,6 +161,31 @@ def _makes_node(operands: tuple[Any, ...]) -> cython.bint:
     return found
 
 
+@cython.cfunc
+@cython.inline
+def _number(operand: Any) -> float:
+    """`peek`, for what `_makes_node` has passed."""
+    if type(operand) is float:
+        return operand
+    if cython.compiled:
+        return cython.cast(Value, operand)._data
+    return float(operand._data)
+
+
+@cython.cfunc
+def _joined(a: list[Any], b: list[Any]) -> tuple[Any, ...]:
+    """`(*a, *b)`, which C can make without a list in between."""
+    if cython.compiled:
+        i: cython.Py_ssize_t
+        joined: tuple[Any, ...] = PyTuple_New(len(a) + len(b))
+        for i in range(len(joined)):
+            item = a[i] if i < len(a) else b[i - len(a)]
+            Py_INCREF(item)
+            PyTuple_SET_ITEM(joined, i, item)
+        return joined
+    return (*a, *b)
+
+
 # These three are written out for speed. A test holds them to the op table.
 
 
@@ -173,18 +203,20 @@ def _sum(operands: tuple[Any, ...]) -> Any:
 
 
 @cython.cfunc
-def _dot(operands: tuple[Any, ...]) -> Value:
+def _dot(operands: tuple[Any, ...]) -> Value | None:
+    if not _makes_node(operands):
+        return None
     i: cython.Py_ssize_t
     half: cython.Py_ssize_t = len(operands) // 2
     edges: Edges = edges_to(operands)
     total: float = 0.0
     for i in range(half):
-        a: float = peek(operands[i])
-        b: float = peek(operands[half + i])
+        a: float = _number(operands[i])
+        b: float = _number(operands[half + i])
         edges.slopes[i] = b
         edges.slopes[half + i] = a
         total += a * b
-    return wide_node(ops.dot, total, edges)
+    return wide_node(_DOT, total, edges)
 
 
 @cython.cfunc

@@ -4,11 +4,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import cython
+
+T = TypeVar("T")
 
 OPEN: list[None] = []
 """One entry per switch that is on in any thread. While it is empty, ops skip the look-up."""
@@ -21,16 +23,16 @@ class Scope:
     """One run of a `with scope(name)` block. Two runs of the same name are different scopes."""
 
     _name: str
+    _number: cython.Py_ssize_t  # Counts from 1 among the scopes of one call of `scoped`; else 0.
     _parent: Scope | None
 
     def __init__(self, name: str, parent: Scope | None) -> None:
-        self._name = name
-        self._parent = parent
+        self._name, self._number, self._parent = name, 0, parent
 
     @property
     def name(self) -> str:
         """The name that the block was given."""
-        return self._name
+        return f"{self._name} {self._number - 1}" if self._number else self._name
 
     @property
     def parent(self) -> Scope | None:
@@ -38,10 +40,10 @@ class Scope:
         return self._parent
 
     def __repr__(self) -> str:
-        return f"Scope({self._name!r})"
+        return f"Scope({self.name!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Scope, (self._name, self._parent)
+        return Scope, (self.name, self._parent)
 
 
 class Mode:
@@ -116,11 +118,8 @@ class scope:
     @cython.binding(False)  # A plain C method is quicker for `with` to look up.
     def __enter__(self) -> None:
         mode = current()
-        inner: Scope = Scope.__new__(Scope)
-        inner._name = self._name
-        inner._parent = mode.scope
         OPEN.append(None)
-        mode.scope = inner
+        mode.scope = _new_scope(self._name, 0, mode.scope)
 
     @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
@@ -129,3 +128,27 @@ class scope:
         if inner is not None:  # A generator can be closed by a thread that never entered.
             mode.scope = inner._parent
         OPEN.pop()
+
+
+def scoped(name: object, results: Iterable[T]) -> list[T]:
+    """List what a generator gives, computing item `i` within the scope `f"{name} {i}"`."""
+    mode, text = current(), str(name)
+    outer: Scope | None = mode.scope
+    found: list[T] = []
+    OPEN.append(None)
+    try:
+        mode.scope = _new_scope(text, 1, outer)
+        for result in results:
+            found.append(result)
+            mode.scope = _new_scope(text, len(found) + 1, outer)
+    finally:
+        mode.scope = outer
+        OPEN.pop()
+    return found
+
+
+@cython.cfunc
+def _new_scope(name: str, number: cython.Py_ssize_t, parent: Scope | None) -> Scope:
+    new: Scope = Scope.__new__(Scope)
+    new._name, new._number, new._parent = name, number, parent
+    return new

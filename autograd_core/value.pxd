@@ -9,26 +9,29 @@ cdef extern from "Python.h":
     size_t _address "(size_t)" (object)
 
 cdef long long _clock
-cdef list OPEN
+cdef bint _any_cyclic
+cdef list OPEN, _ballast
 cdef object _lock, _unlock
 cdef Op add, subtract, multiply, divide, power, negative, rectifier
 
 
 cdef class Value:
-    cdef object __weakref__
-    cdef double _data, _grad, _da, _db, _delta
-    cdef Value _a, _b
-    cdef Edges _edges
+    # What training touches in a weight comes first, to share a cache line with the header.
+    cdef double _data, _grad
+    cdef public long long _written
+    cdef public Op _op
     cdef long long _stamp
     cdef int _waiting
     cdef char _cut, _live, _cyclic
+    cdef double _delta, _da, _db
+    cdef Value _next, _a, _b
+    cdef Edges _edges
     cdef long long _serial
-    cdef public long long _written
-    cdef public Op _op
     cdef public object _scope
-    cdef object _label
+    cdef object _label, __weakref__
 
 
+cdef long long new_stamp() noexcept
 cdef Value wide_node(Op op, double data, Edges edges)
 cdef tuple operands_of(Value node)
 cdef int reach(list[Value] roots, long long since, list[Value] found) except -1

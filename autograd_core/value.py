@@ -40,6 +40,8 @@ Scalar: TypeAlias = "Value | float"
 Text: TypeAlias = str  # Under its own name, Cython would refuse subclasses such as NumPy's.
 
 _clock = 0  # Ticks for every node made and every walk over the graph.
+_any_cyclic = False  # Whether any node so far has been `_cyclic`.
+_ballast: list[Value | None] = [None] * 64
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
@@ -73,6 +75,7 @@ class Value:
         _waiting: int
         _delta: float
         _live: bool
+        _next: Value | None  # Nodes wait for their turn in a chain, which costs less than a list.
         __slots__ = (*__annotations__, "__weakref__")
 
     def __init__(self, data: SupportsFloat, label: Text = "") -> None:
@@ -410,6 +413,10 @@ def _node(
     node._serial = _clock = _clock + 1
     if cython.compiled:
         _hide_from_collector(node, not op.builtin)
+        if _clock % 2048 == 0:
+            # Python returns a large graph's memory to the system, and the next graph must fault it
+            # in again. A spare node here and there holds on to the latest 64 MB at most.
+            _ballast[_clock // 2048 % 64] = Value.__new__(Value)
     return _announced(node) if OPEN else node
 
 
@@ -513,27 +520,34 @@ def _severed(node: Value) -> Value:
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(check=False)
 def _hide_from_collector(node: Value, foreign: cython.bint) -> cython.void:
     """Spare the cycle collector this node. On large graphs it would take half the time.
 
     Operands are older than their consumers, so only something `foreign` can close a cycle: a
     subclass's attributes or a user's op. Such nodes, and all that depend on them, stay in sight.
     """
-    edges = node._edges
-    node._cyclic = (
-        foreign
-        or (node._a is not None and node._a._cyclic)
-        or (node._b is not None and node._b._cyclic)
-    )
-    if edges is not None:
-        for operand in edges.operands:
-            if type(operand) is not float and cython.cast(Value, operand)._cyclic:
-                node._cyclic = True
-        if not node._cyclic:
-            _untrack(edges)
-            _untrack(edges.operands)
-    if not node._cyclic:
-        _untrack(node)
+    global _any_cyclic
+    node._cyclic = foreign or (_any_cyclic and _has_cyclic_operand(node))
+    if node._cyclic:
+        _any_cyclic = True
+        return
+    _untrack(node)
+    if node._edges is not None:
+        _untrack(node._edges)
+        _untrack(node._edges.operands)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _has_cyclic_operand(node: Value) -> cython.bint:
+    if node._edges is None:
+        a, b = node._a, node._b
+        return (a is not None and a._cyclic) or (b is not None and b._cyclic)
+    for operand in node._edges.operands:
+        if type(operand) is not float and cython.cast(Value, operand)._cyclic:
+            return True
+    return False
 
 
 # The backward pass
@@ -546,40 +560,52 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_lock, after_in_parent=_unlock, after_in_child=_unlock)
 
 
+def new_stamp() -> cython.longlong:
+    """A number that no node has yet, for a walk to mark the nodes that it has met."""
+    global _clock
+    stamp: cython.longlong = _clock + 1
+    _clock = stamp
+    return stamp
+
+
 def reach(roots: list[Value], since: cython.longlong, found: list[Value] | None) -> cython.int:
     """Find the roots and all behind them, and count in `_waiting` the edges that lead to each.
 
     The walk does not go behind nodes made before the serial `since`.
     """
-    global _clock
     node: Value
-    stamp: cython.longlong = _clock + 1
-    _clock = stamp
-    met = list(roots)
-    for node in met:
-        if node._stamp == stamp:
-            node._waiting += 1
-            continue
-        node._stamp = stamp
-        node._waiting = 1
+    a: Value | None
+    b: Value | None
+    top: Value | None = None
+    stamp: cython.longlong = new_stamp()
+    for node in roots:
+        if node._stamp != stamp:
+            node._stamp, node._waiting, node._next, top = stamp, 0, top, node
+    while top is not None:
+        node = top
+        top, node._next = node._next, None
         node._delta = 0.0
         node._live = False
         if found is not None:
             found.append(node)
         if node._serial < since:
             continue
-        if node._a is not None:
-            met.append(node._a)
-        if node._b is not None:
-            met.append(node._b)
+        a, b = node._a, node._b
+        if a is not None:
+            if a._stamp != stamp:
+                a._stamp, a._waiting, a._next, top = stamp, 0, top, a
+            a._waiting += 1
+        if b is not None:
+            if b._stamp != stamp:
+                b._stamp, b._waiting, b._next, top = stamp, 0, top, b
+            b._waiting += 1
         if node._edges is not None:
             for operand in node._edges.operands:
                 if type(operand) is not float:
-                    behind: Value = operand
-                    if behind._stamp == stamp:  # Most are met again and again, so skip the queue.
-                        behind._waiting += 1
-                    else:
-                        met.append(behind)
+                    c: Value = operand
+                    if c._stamp != stamp:
+                        c._stamp, c._waiting, c._next, top = stamp, 0, top, c
+                    c._waiting += 1
     return 0
 
 
@@ -587,52 +613,62 @@ def reach(roots: list[Value], since: cython.longlong, found: list[Value] | None)
 def _sweep(root: Value, keep: cython.bint) -> list[Value]:
     """Give each node under `root` its `_delta`, and return the leaves. Inner nodes may `keep` it.
 
-    A cut edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the
-    slope may be infinite or NaN.
+    A node's turn comes once it has heard from every consumer, so that its delta is complete. A cut
+    edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the slope
+    may be infinite or NaN.
     """
     node: Value
     a: Value | None
     b: Value | None
+    last: Value = root
     i: cython.Py_ssize_t
     detector = current().detector if OPEN else None
+    suspects: list[Value] = []
     leaves: list[Value] = []
-    heard = [root]
-    reach(heard, 0, None)
+    reach([root], 0, None)
     root._delta = 1.0
     root._live = True
-    for node in heard:
-        if node._waiting > 1:  # Its delta is complete only when it has heard from every consumer.
-            node._waiting -= 1
-            continue
-        sends: cython.bint = node._live and not node._cut
-        a, b, edges = node._a, node._b, node._edges
+    node = root
+    while True:
         if detector is not None and node._live:
-            detector.reached(node, node._delta)
+            suspects.append(node)
+        a, b, edges = node._a, node._b, node._edges
+        delta: float = node._delta
+        sends: cython.bint = node._live and not node._cut
         if a is None and b is None and edges is None:
             leaves.append(node)
         elif keep:
-            node._grad = node._delta
+            node._grad = delta
         if a is not None:
-            heard.append(a)
             if sends:
-                a._delta += node._da * node._delta
+                a._delta += node._da * delta
                 a._live = True
+            a._waiting -= 1
+            if not a._waiting:
+                last._next = last = a
         if b is not None:
-            heard.append(b)
             if sends:
-                b._delta += node._db * node._delta
+                b._delta += node._db * delta
                 b._live = True
+            b._waiting -= 1
+            if not b._waiting:
+                last._next = last = b
         if edges is not None:
             for i, operand in enumerate(edges.operands):
                 if type(operand) is not float:
                     c: Value = operand
-                    if c._waiting > 1:
-                        c._waiting -= 1
-                    else:
-                        heard.append(c)
                     if sends and not (edges.cut is not None and edges.cut[i]):
-                        c._delta += edges.slopes[i] * node._delta
+                        c._delta += edges.slopes[i] * delta
                         c._live = True
+                    c._waiting -= 1
+                    if not c._waiting:
+                        last._next = last = c
+        if node is last:
+            break
+        node._next, node = None, node._next  # type: ignore[assignment]
+    if detector is not None:  # Only now: an error within the loop would leave a chain behind.
+        for node in suspects:
+            detector.reached(node, node._delta)
     return leaves
 
 

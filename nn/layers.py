@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,8 @@ class Neuron(Module):
     of weighted inputs. `index` is the neuron's place in a network, which labels its weights.
     """
 
+    # Slots are quicker to read than a dict, and their order is that of `parameters()`.
+    __slots__ = ("activation", "summation", "scale", "limits", "w", "b")  # noqa: RUF023
     name = "neuron"
 
     def __init__(
@@ -117,10 +118,7 @@ class Layer(Module):
 
     def forward(self, x: Any) -> list[Value]:
         x = inputs(x, self.n_in, self)
-        outputs = []
-        for neuron, scope in zip(self.neurons, _neuron_scopes(len(self.neurons)), strict=True):
-            with scope:
-                outputs.append(neuron.forward(x))
+        outputs = ac.scoped("neuron", (neuron.forward(x) for neuron in self.neurons))
         return outputs if self.competition is None else list(self.competition(outputs))
 
     def settings(self) -> dict[str, Any]:
@@ -211,8 +209,3 @@ def describe(module: Module, arguments: Sequence[Any], settings: dict[str, Any])
     """A module's `repr`, in the form of a call."""
     shown = [*map(repr, arguments), *(f"{key}={choice!r}" for key, choice in settings.items())]
     return f"{type(module).__name__}({', '.join(shown)})"
-
-
-@lru_cache(maxsize=64)
-def _neuron_scopes(count: int) -> list[ac.scope]:
-    return [ac.scope(f"neuron {i}") for i in range(count)]

@@ -4,9 +4,7 @@ import dataclasses
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
-from itertools import chain
-from operator import attrgetter
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -41,19 +39,23 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        inside = _calls.inside
+        if _calls.inside:
+            with ac.scope(self.name or type(self).__name__):
+                return self.forward(*args, **kwargs)
         try:
             _calls.inside = True
-            with ac.scope(self.name or (type(self).__name__ if inside else "sample")):
+            with ac.scope(self.name or "sample"):
                 return self.forward(*args, **kwargs)
         finally:
-            _calls.inside = inside
+            _calls.inside = False
 
     def parameters(self) -> list[Value]:
         """The leaf `Value`s in this module's attributes, containers and submodules, each once."""
-        found = (part for _, part in parts(self) if not isinstance(part, Module))
-        runs = ([part] if isinstance(part, Value) else part for part in found)
-        return distinct(list(chain.from_iterable(runs)))
+        found: list[Value] = []
+        for _, part in parts(self):
+            if not isinstance(part, Module):
+                found += part if isinstance(part, list) else [part]
+        return ac.leaves(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """The same, each with the path that leads to it, such as "layers.0.neurons.2.w.1"."""
@@ -92,12 +94,6 @@ class Module:
         return np.reshape(results, (len(rows), *y_shape))
 
 
-def distinct(weights: list[Value]) -> list[Value]:
-    """The weights without repeats. Sorting shows that there are none sooner than hashing."""
-    addresses = np.sort(np.fromiter(map(id, weights), np.uintp, len(weights)))
-    return list(dict.fromkeys(weights)) if (addresses[1:] == addresses[:-1]).any() else weights
-
-
 Part = Module | Value | list[Value]
 
 
@@ -115,25 +111,23 @@ def parts(root: Module) -> Iterator[tuple[str, Part]]:
                 yield path, thing
         elif id(thing) not in seen:
             seen[id(thing)] = thing
-            if _is_weight_list(thing):
+            if type(thing) is list and 0 < len(thing) == len(ac.leaves(thing)):
                 yield path, thing
                 continue
             if isinstance(thing, Module):
                 yield path, thing
-            prefix = path and path + "."
-            stack += [(f"{prefix}{key}", item) for key, item in _contents(thing, path)][::-1]
+            prefix, contents = path and path + ".", _contents(thing, path)
+            stack += [(f"{prefix}{k}", x) for k, x in contents if type(x) not in _ATOMS][::-1]
 
 
-def _is_weight_list(thing: Any) -> bool:
-    if type(thing) is not list or set(map(type, thing)) != {Value}:
-        return False
-    return not any(map(attrgetter("op"), thing))
+_ATOMS = frozenset([bool, int, float, str, type(None), FunctionType, type(ac.sum), ac.Op])
 
 
 def _contents(thing: Any, path: str) -> Any:
     """The keys and items of a container; nothing for anything else."""
     if isinstance(thing, (Module, SimpleNamespace)):
-        return vars(thing).items()
+        state: Any = object.__getstate__(thing) or {}  # With slots, a pair of dicts.
+        return (state if isinstance(state, dict) else (state[0] or {}) | state[1]).items()
     if isinstance(thing, (list, tuple, deque)):
         return enumerate(thing)
     if isinstance(thing, Mapping):

@@ -5,7 +5,6 @@ Each is one scalar `rule`. `step()` runs it on arrays, and `fit` compiles it.
 
 import numbers
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ import autograd_core as ac
 from autograd_core import Value
 from nn import checks
 from nn.data import Array
-from nn.module import distinct
 from nn.schedules import Schedule
 from nn.shuffling import Shuffler
 
@@ -266,7 +264,7 @@ def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[list[Value], 
         weights += members
         columns.append((rate / lr if lr else 1.0, decay))
         sizes.append(len(members))
-    if len(distinct(weights)) < len(weights):
+    if len(ac.leaves(weights)) < len(weights):
         raise ValueError("some weights are in more than one group")
     return weights, np.repeat(np.transpose(columns), sizes, axis=1)
 
@@ -278,7 +276,8 @@ def _leaves(params: Any) -> list[Value]:
     weights = [params] if isinstance(params, Value) else list(params)
     if not weights:
         raise ValueError("the optimiser got no weights")
-    if set(map(type, weights)) != {Value} or any(map(attrgetter("op"), weights)):
+    leaves = ac.leaves(weights)
+    if len(leaves) < len(weights):
         for weight in weights:
             if not isinstance(weight, Value):
                 raise TypeError(f"an optimiser's weights must be Values, got {weight!r:.60}")
@@ -287,4 +286,4 @@ def _leaves(params: Any) -> list[Value]:
                     f"only a leaf can be a weight, but one is the result of {weight.op!r}. "
                     "Do the arithmetic first: Value(0.1 * x), not 0.1 * Value(x)"
                 )
-    return distinct(weights)
+    return leaves

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
 
 import numpy as np
 
 from autograd_core import modes
+from autograd_core.bulk import leaves
 from autograd_core.calculus import Function, as_argument, as_outputs
 from autograd_core.compiler.derive import Task
 from autograd_core.compiler.errors import ReplayError, warn_eager
@@ -36,7 +36,10 @@ class Path:
         self.captured = recording.captured
         if not identical(weights, self.captured):
             self.captured = list(dict.fromkeys([*self.captured, *weights]))
-        self.leaves = not any(map(attrgetter("operands"), self.captured))
+        self.leaves = len(leaves(self.captured)) == len(self.captured) or not any(
+            value.operands
+            for value in self.captured  # Made under no_grad, a result has none.
+        )
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
         self.direct: dict[object, Direct] = {}  # By task.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_core import calculus, modes
-from autograd_core.bulk import get_data, get_grad, set_grad
+from autograd_core.bulk import add_grad, get_data
 from autograd_core.calculus import Function
 from autograd_core.compiler import derive, mean
 from autograd_core.compiler.arrays import as_floats
@@ -130,7 +130,7 @@ class Program:
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
-                    set_grad(values, get_grad(values) + gradient / len(table))
+                    add_grad(values, gradient / len(table))
             else:
                 values = [value for share in shares for value in share.values]
                 gradient = np.concatenate([share.gradient for share in shares])

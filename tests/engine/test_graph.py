@@ -274,6 +274,18 @@ def test_scopes_nest_and_each_run_is_its_own():
     assert (x + 1).scope is None
 
 
+def test_scoped_numbers_a_scope_for_each_item():
+    x = Value(1.0)
+    with ac.scope("outer"):
+        results = ac.scoped("term", (x * k + 1 for k in range(3)))
+        with pytest.raises(ZeroDivisionError):
+            ac.scoped("broken", (1 / k for k in range(3)))
+        outer = (x + 1).scope
+    assert [(y.data, y.scope.name) for y in results] == [(k + 1, f"term {k}") for k in range(3)]
+    assert all(y.scope is y.operands[0].scope and y.scope.parent is outer for y in results)
+    assert (outer.name, (x + 1).scope) == ("outer", None)
+
+
 def test_another_thread_may_close_a_generator_that_is_inside_a_scope():
     def values():
         with ac.scope("lazy"):

@@ -161,6 +161,12 @@ def test_bulk_access_takes_any_sequence_and_array():
     ac.set_data([], [])
 
 
+def test_leaves_are_told_apart_by_identity_and_kept_in_order():
+    a, b = Value(1.0), Value(1.0)
+    found = ac.leaves(iter([b, 2.0, a * b, None, a, b, a.detach()]))
+    assert list(map(id, found)) == [id(b), id(a)]
+
+
 def test_a_refused_bulk_write_changes_nothing():
     v = Value(1.0)
     with pytest.raises(TypeError, match="expected Values, got None"):

@@ -48,6 +48,18 @@ def test_parameters_are_found_in_any_container_each_once():
     assert [id(p) for p in values] == [id(p) for p in w]
 
 
+def test_parameters_are_found_in_slots():
+    @dataclass(slots=True)
+    class Line(nn.Module):
+        slope: Value
+        intercept: Value
+
+    model = Line(Value(1.0), Value(1.0))
+    assert [name for name, _ in model.named_parameters()] == ["slope", "intercept"]
+    model.extra = Value(1.0)
+    assert set(model.parameters()) == {model.slope, model.intercept, model.extra}
+
+
 def test_weights_in_a_set_are_refused():
     with pytest.raises(TypeError, match="w is a set"):
         Bag(w={Value(1.0)}).parameters()
