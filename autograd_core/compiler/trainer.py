@@ -1,5 +1,6 @@
 """The buffers of a descent, laid out as its native loop needs them, and the calls of that loop."""
 
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,13 +17,13 @@ from autograd_core.compiler.kernel import (
     address,
     aligned,
 )
-from autograd_core.compiler.native import steps
+from autograd_core.compiler.native import jit, steps
 from autograd_core.compiler.native.ir import Module
 from autograd_core.compiler.native.rows import RowsWriter
 from autograd_core.compiler.native.steps import SPACING, StepsWriter, Update
 from autograd_core.compiler.paths import Path
 
-_SHARE_WORK = 400_000  # Multiply-adds in a step that repay another thread.
+_SHARE_WORK = 12_500  # What each share adds to a step, in multiply-adds of whole vectors.
 _UPDATE_WORK = 30  # What updating a weight costs, in multiply-adds.
 
 
@@ -60,14 +61,17 @@ class Trainer:
             self._table[0] = path.kernels.model.buffer
             self._settings = np.zeros((len(settings), size))
             self._settings[:, self._places] = settings
-            self._trained = np.zeros(size, np.uint8)
-            self._trained[self._places] = 1
+            self._trained = np.zeros(size, np.int8)
+            self._trained[self._places] = -1
             self._compile(path, update, batch_size)
 
     def _compile(self, path: Path, update: Update, batch_size: int) -> None:
         model, wide = path.kernels.model, batch_size > 1
-        most = min(threads.get_threads(), batch_size // 8)
-        shares = max(1, min(most, batch_size * model.work // _SHARE_WORK))
+        target = jit.host()
+        assert target is not None
+        # This many shares makes `work / shares + shares * _SHARE_WORK` about the least.
+        best = math.isqrt(batch_size * model.work // target.width // _SHARE_WORK)
+        shares = max(1, min(best, threads.get_threads(), batch_size // 8))
 
         def extend(module: Module, writer: RowsWriter) -> None:
             StepsWriter(module, model, update, shares, writer.width)

@@ -41,7 +41,8 @@ class RowsWriter:
         views = [schedule.graph.details[node] for node in schedule.vectors]
         self.width = self.tile = module.target.width if wide else 1
         if wide and views:
-            self.tile *= module.target.registers // 8
+            # Scalar steps take a whole cache line of each slot, whatever the registers hold.
+            self.width, self.tile = ALIGNMENT, max(4 * self.tile, ALIGNMENT)
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
                 self.tile //= 2
         self.matrices = Matrices(module, self.tile)

@@ -8,6 +8,7 @@ one thread alone can finish, and the result depends on the number of shares but 
 import math
 import sys
 from dataclasses import dataclass
+from functools import partial, reduce
 
 from autograd_core import ops
 from autograd_core.compiler.graph import CONSTANT, Graph
@@ -26,7 +27,7 @@ FRAME = (
 
 Step `i` uses the rows `order[bounds[i]:bounds[i + 1]]` and writes their summed loss to
 `losses[i]`. `state` and `settings` are stacks of arrays laid out like the weights, and `trained`
-has a byte for each weight. `frames` holds a frame for `rows` for each share, `SPACING` apart.
+has a byte for each weight, -1 or 0. `frames` holds a frame for `rows` for each share, `SPACING` apart.
 """
 
 SPACING = 16  # Words between things that different threads write, to keep cache lines apart.
@@ -148,7 +149,8 @@ class StepsWriter:
         f, kind = lanes.f, lanes.of("i8")
         address = f.let(f"getelementptr i8, ptr %trained, i64 {place}")
         flags = f.let(f"load {kind}, ptr {address}, align 1")
-        return Mask(f.let(f"icmp ne {kind} {flags}, zeroinitializer"))
+        flags = f.let(f"sext {kind} {flags} to {lanes.bits}")
+        return Mask(f.let(f"icmp slt {lanes.bits} {flags}, zeroinitializer"))
 
     def _norm(self, f: Function) -> None:
         lanes = Lanes(f, self.module.target.width)
@@ -192,14 +194,14 @@ class StepsWriter:
             _evaluate(lanes, graph, values, varies)
             trained = self._trained(lanes, loop.index)
             # x * 0 is 0 for a finite x, and NaN for any other.
-            poison = check = loop.carry(lanes.real, "zeroinitializer")
-            fresh = lanes.constant(0.0)
+            poison = loop.carry(lanes.real, "zeroinitializer")
+            total = reduce(partial(lanes.apply, ops.add), [values[node] for node in results])
+            total = lanes.apply(ops.where, trained, total, lanes.constant(0.0))
+            loop.update(poison, lanes.intrinsic("fmuladd", total, lanes.constant(0.0), poison))
             for array, before, node in zip(arrays, old, results, strict=False):
                 after = lanes.apply(ops.where, trained, values[node], before)
-                lanes.store(after, array, loop.index)
-                fresh = lanes.intrinsic("fmuladd", values[node], lanes.constant(0.0), fresh)
-            check = lanes.apply(ops.where, trained, lanes.apply(ops.add, check, fresh), check)
-            loop.update(poison, check)
+                # Unless it is volatile, this becomes a masked store, which is slow on AMD.
+                f.do(f"store volatile {lanes.real} {after}, ptr {f.at(array, loop.index)}, align 8")
 
         checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, lanes.sum(poison)))
         finite = scalar.apply(ops.less, checked, scalar.constant(math.inf))
