@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True
+# cython: boundscheck=False, wraparound=False, cdivision=True, warn.unreachable=False
 # mypy: disable-error-code="overload-overlap"
 """Functions over sequences of `Value`s and numbers. On plain numbers they return floats."""
 

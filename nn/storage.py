@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import uuid
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -152,7 +153,8 @@ def _resumed(
 
 
 def _forms(tensors: Tensors) -> dict[str, str]:
-    return {name: f"{' x '.join(map(str, x.shape))} {x.dtype}" for name, x in tensors.items()}
+    form = cache(lambda shape, dtype: f"{' x '.join(map(str, shape))} {dtype}")  # NumPy is slow.
+    return {name: form(x.shape, x.dtype) for name, x in tensors.items()}
 
 
 def _compare(stored: dict[str, Any], ours: dict[str, Any]) -> None:

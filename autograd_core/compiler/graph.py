@@ -54,13 +54,6 @@ class Graph:
         self.details.append(detail)
         return len(self.kinds) - 1
 
-    def add_leaves(self, kind: str, details: range) -> range:
-        """Append many leaves at once."""
-        self.kinds += [kind] * len(details)
-        self.operands += [()] * len(details)
-        self.details += details
-        return range(len(self) - len(details), len(self))
-
     def constant(self, number: float) -> int:
         """The one node for a number."""
         # As keys, 0.0 and -0.0 would be one, and each NaN would differ from the rest.

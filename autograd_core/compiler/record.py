@@ -170,26 +170,22 @@ class _Recorder:
         )
 
     def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
-        nodes: list[Any] = list(map(self.nodes.get, operands))
-        if None in nodes:
-            self._add_leaves([x for x, node in zip(operands, nodes, strict=True) if node is None])
-            constant, known = self.graph.constant, self.nodes
-            nodes = [constant(x) if type(x) is float else known[x] for x in operands]
+        nodes = []
+        for x in operands:
+            node = self.graph.constant(x) if type(x) is float else self.nodes.get(x)
+            if node is None:
+                node = self.nodes[x] = self._leaf(x)
+            nodes.append(node)
         return tuple(nodes)
 
-    def _add_leaves(self, leaves: list[Any]) -> None:
-        """Give nodes to Values not met before: weights if older than the call, else constants."""
-        old = [x for x in leaves if type(x) is not float and x.serial < self.start]
-        if old:
-            old, first = list(dict.fromkeys(old)), len(self.captured)
-            self.captured += old
-            weights = self.graph.add_leaves(WEIGHT, range(first, len(self.captured)))
-            self.nodes.update(zip(old, weights, strict=True))
-        for x in leaves if len(old) < len(leaves) else ():
-            if type(x) is not float and x.serial >= self.start:
-                if x.op:
-                    raise ReplayError("the function computes with Values in another thread")
-                self.nodes[x] = self.graph.constant(peek(x))
+    def _leaf(self, value: Value) -> int:
+        """The node for a Value not met before: a weight if older than the call, else a constant."""
+        if value.serial < self.start:
+            self.captured.append(value)
+            return self.graph.add(WEIGHT, (), len(self.captured) - 1)
+        if value.op:
+            raise ReplayError("the function computes with Values in another thread")
+        return self.graph.constant(peek(value))
 
     def _vetted(self, op: Op) -> Op:
         if not op.builtin and op not in self.vetted:
