@@ -12,9 +12,9 @@ from autograd_core.op import Op
 from autograd_core.value import WALKING
 
 if not cython.compiled:
-    from autograd_core.value import Value, operands_of, reach
+    from autograd_core.value import Value, new_stamp, operands_of
 else:
-    from cython.cimports.autograd_core.value import Value, operands_of, reach
+    from cython.cimports.autograd_core.value import Value, new_stamp, operands_of
 
 _SHOWN = 100  # Rows that a tape prints before it skips the middle.
 
@@ -152,7 +152,30 @@ def _reached(roots: Iterable[Value], since: cython.longlong) -> list[Value]:
     for root in start:
         if not isinstance(root, Value):
             raise TypeError(f"a tape starts from a Value, got {type(root).__name__}: {root!r:.60}")
+    node: Value
     found: list[Value] = []
     with WALKING:
-        reach(start, since, found)
+        stamp: cython.longlong = new_stamp()
+        for root in start:
+            _meet(root, stamp, found)
+        for node in found:
+            if node._serial < since:
+                continue
+            if node._edges is None:
+                _meet(node._a, stamp, found)
+                _meet(node._b, stamp, found)
+            else:
+                for operand in node._edges.operands:
+                    _meet(operand, stamp, found)
     return found
+
+
+@cython.cfunc
+@cython.inline
+def _meet(operand: Any, stamp: cython.longlong, found: list[Value]) -> cython.int:
+    if operand is not None and type(operand) is not float:
+        node: Value = operand
+        if node._stamp != stamp:
+            node._stamp = stamp
+            found.append(node)
+    return 0

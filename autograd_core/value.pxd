@@ -34,7 +34,6 @@ cdef class Value:
 cdef long long new_stamp() noexcept
 cdef Value wide_node(Op op, double data, Edges edges)
 cdef tuple operands_of(Value node)
-cdef int reach(list[Value] roots, long long since, list[Value] found) except -1
 cdef int note_access(str what) except -1
 cpdef double peek(object x) except? -1
 cpdef Value link(Op op, double data, tuple operands, list slopes)

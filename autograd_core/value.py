@@ -75,7 +75,7 @@ class Value:
         _waiting: int
         _delta: float
         _live: bool
-        _next: Value | None  # Nodes wait for their turn in a chain, which costs less than a list.
+        _next: Any  # Nodes wait for their turn in a chain, which costs less than a list.
         __slots__ = (*__annotations__, "__weakref__")
 
     def __init__(self, data: SupportsFloat, label: Text = "") -> None:
@@ -89,7 +89,7 @@ class Value:
         self._stamp = self._written = 0
         self._serial = _clock = _clock + 1
         if cython.compiled:
-            _hide_from_collector(self, type(self) is not Value)
+            _hide_from_collector(self, type(self) is not Value, None)
 
     @property
     def data(self) -> float:
@@ -232,14 +232,17 @@ class Value:
         return _retry(self.__rmul__, other)
 
     def __truediv__(self, other: Scalar) -> Value:
-        if isinstance(other, (float, int)) and other:
-            k: float = float(other)
-            return _node(divide, self._data / k, self, 1 / k, None, k)
-        if isinstance(other, Value):
+        if type(other) is float or type(other) is int:
+            k: float = other
+            if k != 0:
+                return _node(divide, self._data / k, self, 1 / k, None, k)
+        elif isinstance(other, Value):
             b: Value = other
             if b._data != 0:
                 y: float = self._data / b._data
                 return _node(divide, y, self, 1 / b._data, b, -y / b._data)
+        else:
+            return _retry(self.__truediv__, other)
         return _by_table(divide, (self, other))
 
     def __rtruediv__(self, other: Scalar) -> Value:
@@ -396,7 +399,7 @@ def _node(
     global _clock
     node: Value
     if cython.compiled:
-        node = Value.__new__(Value)  # C starts every field at 0 or None.
+        node = _blank_node(not op.builtin or (_any_cyclic and _has_cyclic(a, b, edges)), edges)
     else:
         node = _allocate(Value)
         node._label = node._scope = None
@@ -411,12 +414,6 @@ def _node(
     node._cut = cut
     node._edges = edges
     node._serial = _clock = _clock + 1
-    if cython.compiled:
-        _hide_from_collector(node, not op.builtin)
-        if _clock % 2048 == 0:
-            # Python returns a large graph's memory to the system, and the next graph must fault it
-            # in again. A spare node here and there holds on to the latest 64 MB at most.
-            _ballast[_clock // 2048 % 64] = Value.__new__(Value)
     return _announced(node) if OPEN else node
 
 
@@ -518,33 +515,48 @@ def _severed(node: Value) -> Value:
     return node
 
 
+# Memory, in the compiled build
+
+
+@cython.cfunc
+@cython.inline
+def _blank_node(cyclic: cython.bint, edges: Edges | None) -> Value:
+    """A node whose fields are all 0 or None."""
+    if _clock % 2048 == 0:
+        # Python returns a large graph's memory to the system, and the next graph must fault it in
+        # again. A spare node here and there holds on to the latest 64 MB at most.
+        _ballast[_clock // 2048 % 64] = Value.__new__(Value)
+    node: Value = Value.__new__(Value)
+    _hide_from_collector(node, cyclic, edges)
+    return node
+
+
 @cython.cfunc
 @cython.inline
 @cython.exceptval(check=False)
-def _hide_from_collector(node: Value, foreign: cython.bint) -> cython.void:
+def _hide_from_collector(node: Value, cyclic: cython.bint, edges: Edges | None) -> cython.void:
     """Spare the cycle collector this node. On large graphs it would take half the time.
 
-    Operands are older than their consumers, so only something `foreign` can close a cycle: a
-    subclass's attributes or a user's op. Such nodes, and all that depend on them, stay in sight.
+    Operands are older than their consumers, so only a subclass's attributes or a user's op can
+    close a cycle. Such nodes, and all that depend on them, are `cyclic` and stay in sight.
     """
     global _any_cyclic
-    node._cyclic = foreign or (_any_cyclic and _has_cyclic_operand(node))
-    if node._cyclic:
+    node._cyclic = cyclic
+    if cyclic:
         _any_cyclic = True
         return
     _untrack(node)
-    if node._edges is not None:
-        _untrack(node._edges)
-        _untrack(node._edges.operands)
+    if edges is not None:
+        _untrack(edges)
+        _untrack(edges.operands)
 
 
 @cython.cfunc
 @cython.exceptval(check=False)
-def _has_cyclic_operand(node: Value) -> cython.bint:
-    if node._edges is None:
-        a, b = node._a, node._b
+def _has_cyclic(a: Value | None, b: Value | None, edges: Edges | None) -> cython.bint:
+    if edges is None:
         return (a is not None and a._cyclic) or (b is not None and b._cyclic)
-    for operand in node._edges.operands:
+    for operand in edges.operands:
         if type(operand) is not float and cython.cast(Value, operand)._cyclic:
             return True
     return False
@@ -568,45 +580,46 @@ def new_stamp() -> cython.longlong:
     return stamp
 
 
-def reach(roots: list[Value], since: cython.longlong, found: list[Value] | None) -> cython.int:
-    """Find the roots and all behind them, and count in `_waiting` the edges that lead to each.
-
-    The walk does not go behind nodes made before the serial `since`.
-    """
-    node: Value
+@cython.cfunc
+def _count_consumers(root: Value) -> cython.void:
+    """Reset each node under `root` for a new pass, and count in `_waiting` the edges to it."""
     a: Value | None
     b: Value | None
-    top: Value | None = None
+    node: Value = root
+    last: Value = root
     stamp: cython.longlong = new_stamp()
-    for node in roots:
-        if node._stamp != stamp:
-            node._stamp, node._waiting, node._next, top = stamp, 0, top, node
-    while top is not None:
-        node = top
-        top, node._next = node._next, None
+    root._stamp = stamp
+    while True:
         node._delta = 0.0
         node._live = False
-        if found is not None:
-            found.append(node)
-        if node._serial < since:
-            continue
-        a, b = node._a, node._b
+        a, b, edges = node._a, node._b, node._edges
         if a is not None:
-            if a._stamp != stamp:
-                a._stamp, a._waiting, a._next, top = stamp, 0, top, a
-            a._waiting += 1
+            if a._stamp == stamp:
+                a._waiting += 1
+            else:
+                a._stamp = stamp
+                a._waiting = 1
+                last._next = last = a
         if b is not None:
-            if b._stamp != stamp:
-                b._stamp, b._waiting, b._next, top = stamp, 0, top, b
-            b._waiting += 1
-        if node._edges is not None:
-            for operand in node._edges.operands:
+            if b._stamp == stamp:
+                b._waiting += 1
+            else:
+                b._stamp = stamp
+                b._waiting = 1
+                last._next = last = b
+        if edges is not None:
+            for operand in edges.operands:
                 if type(operand) is not float:
                     c: Value = operand
-                    if c._stamp != stamp:
-                        c._stamp, c._waiting, c._next, top = stamp, 0, top, c
-                    c._waiting += 1
-    return 0
+                    if c._stamp == stamp:
+                        c._waiting += 1
+                    else:
+                        c._stamp = stamp
+                        c._waiting = 1
+                        last._next = last = c
+        if node is last:
+            return
+        node = node._next
 
 
 @cython.cfunc
@@ -617,18 +630,17 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
     edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the slope
     may be infinite or NaN.
     """
-    node: Value
     a: Value | None
     b: Value | None
+    node: Value = root
     last: Value = root
     i: cython.Py_ssize_t
     detector = current().detector if OPEN else None
     suspects: list[Value] = []
     leaves: list[Value] = []
-    reach([root], 0, None)
+    _count_consumers(root)
     root._delta = 1.0
     root._live = True
-    node = root
     while True:
         if detector is not None and node._live:
             suspects.append(node)
@@ -665,7 +677,8 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
                         last._next = last = c
         if node is last:
             break
-        node._next, node = None, node._next  # type: ignore[assignment]
+        node._next, node = None, node._next  # A link left behind would keep other nodes alive.
+    last._next = None
     if detector is not None:  # Only now: an error within the loop would leave a chain behind.
         for node in suspects:
             detector.reached(node, node._delta)

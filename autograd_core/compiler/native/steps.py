@@ -27,7 +27,7 @@ FRAME = (
 
 Step `i` uses the rows `order[bounds[i]:bounds[i + 1]]` and writes their summed loss to
 `losses[i]`. `state` and `settings` are stacks of arrays laid out like the weights, and `trained`
-has a byte for each weight, -1 or 0. `frames` holds a frame for `rows` for each share, `SPACING` apart.
+has a byte of -1 or 0 for each. `frames` holds a frame for `rows` for each share, `SPACING` apart.
 """
 
 SPACING = 16  # Words between things that different threads write, to keep cache lines apart.
