@@ -56,19 +56,24 @@ def mean_square(model: Any, X: list[list[float]], y: list[float]) -> Any:
     return sum((model(row) - target) ** 2 for row, target in zip(X, y, strict=True)) / len(X)
 
 
-def network_loss() -> Sides:
-    """Each library's own `MLP`, with the same weights."""
+def network_loss(passes: int = 3) -> Sides:
+    """Each library's own `MLP`, with the same weights.
+
+    micrograd's graph has cycles, so it is freed during the next pass. One pass alone would charge
+    us for freeing a graph, and not micrograd.
+    """
     network, rng = networks.dense((2, 16, 16, 1)), np.random.default_rng(0)
     X, y = rng.normal(size=(100, 2)).tolist(), rng.normal(size=100).tolist()
 
     def side(name: str, model: Any) -> Side:
         def run() -> Any:
-            model.zero_grad()
-            loss = mean_square(model, X, y)
-            loss.backward()
+            for _ in range(passes):
+                model.zero_grad()
+                loss = mean_square(model, X, y)
+                loss.backward()
             return loss.data
 
-        return Side(name, run, answer=lambda loss: (loss, [w.grad for w in model.parameters()]))
+        return Side(name, run, passes, lambda loss: (loss, [w.grad for w in model.parameters()]))
 
     yield side(OURS, network.model)
     from benchmarks.peers import with_micrograd
