@@ -69,14 +69,14 @@ def leaves(items: Iterable[object]) -> list[Value]:
 @cython.cfunc
 def _read(values: Iterable[Value], grad: cython.bint) -> NDArray[np.float64]:
     i: cython.Py_ssize_t
+    node: Value
     items: list[Any] = values if type(values) is list else list(values)
     array = np.empty(len(items))
     numbers: cython.double[::1] = array.data
     for i in range(len(numbers)):
-        item = items[i]
-        if not isinstance(item, Value):
-            raise _refusal(item)
-        node: Value = item
+        if type(items[i]) is not Value:
+            _require_value(items[i])
+        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
         numbers[i] = node._grad if grad else node._data
     return array
 
@@ -93,11 +93,12 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
         raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
     numbers: cython.double[::1] = np.array(array, np.float64, ndmin=1).data
     stride: cython.Py_ssize_t = array.ndim
-    for item in items:  # Either all are written or none is.
-        if not isinstance(item, Value):
-            raise _refusal(item)
+    for i in range(len(items)):  # Either all are written or none is.
+        if type(items[i]) is not Value:
+            _require_value(items[i])
     when: cython.longlong = now()
-    for i, node in enumerate(items):
+    for i in range(len(items)):
+        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
         number: float = numbers[i * stride]
         if grad:
             node._grad = number
@@ -107,5 +108,7 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
             node._data = number
 
 
-def _refusal(item: object) -> TypeError:
-    return TypeError(f"expected Values, got {item!r:.60}")
+@cython.cfunc
+def _require_value(item: object) -> cython.void:
+    if not isinstance(item, Value):
+        raise TypeError(f"expected Values, got {item!r:.60}")
