@@ -346,6 +346,16 @@ class Value:
             current().recorder.tested(self, int(self._data))
         return int(self._data)
 
+    def __int__(self) -> int:
+        number = self.__index__()
+        # NumPy comes here to store a result in an array of ints, and a whole number is mere luck.
+        if [slope for slope in self.slopes if slope is not None]:
+            raise TypeError(
+                f"turning {self!r} into an int would drop its gradient. Write int(x.floor()) if "
+                "that is meant, and dtype=object for an array that is to hold Values"
+            )
+        return number
+
     def __float__(self) -> NoReturn:
         raise TypeError(
             "turning a Value into a float would drop its gradient. Write x.exp() or ac.exp(x) in "

@@ -110,7 +110,11 @@ def plot_decision_boundary(
 def _axes(ax: Any, size: tuple[float, float]) -> Any:
     if ax is not None:
         return ax
-    import matplotlib.pyplot as plt
+    try:
+        import matplotlib.pyplot as plt
+    except ImportError as error:
+        error.add_note("Plots need it: pip install matplotlib")
+        raise
 
     ax = plt.subplots(figsize=size, layout="constrained")[1]
     ax.set_prop_cycle(color=_COLOURS)

@@ -95,6 +95,8 @@ def fit(
         callback,
     )
     history = History()
+    steps_before = descent.steps
+    rng = None
     try:
         with descent:
             if set(descent.captured).isdisjoint(optimizer.params):
@@ -103,6 +105,7 @@ def fit(
                     "was made again, as by running a notebook cell twice, make a new optimiser too"
                 )
             rng = optimizer.shuffler.follow(seed) if shuffle and batch_size < rows else None
+            position: Any = None if rng is None else rng.bit_generator.state
             with closing(Progress(epochs, progress)) as bar:
                 bunch = 1
                 while len(history.loss) < epochs and not history.stopped:
@@ -115,6 +118,8 @@ def fit(
                     bar.update(history)
     finally:
         optimizer.steps = descent.steps
+        if rng is not None and descent.steps == steps_before:  # An error has undone every step.
+            rng.bit_generator.state = position
     if watch.best_weights is not None:
         ac.set_data(optimizer.params, watch.best_weights)
     history.stopped = history.stopped or "epochs"

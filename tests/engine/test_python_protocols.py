@@ -86,6 +86,9 @@ def test_whole_values_index_and_any_value_sorts():
     assert int(Value(-2.0)) == -2
     with pytest.raises(TypeError, match="dtype=object"):
         np.array([990, 10])[0] -= Value(2.7)
+    with pytest.raises(TypeError, match="would drop its gradient"):
+        np.zeros_like([1, 2])[0] = Value(3.0) * 2
+    assert (int((Value(3.0) * 2).floor()), int(Value(3.0) > 2), "abc"[Value(1) + 1]) == (6, 1, "c")
     with pytest.raises(TypeError, match="whole number"):
         "abc"[Value(0.5)]
     assert ac.grad(lambda x: sorted(x)[1] + 2 * max(x))([3, 1, 2]).tolist() == [2, 0, 1]

@@ -306,3 +306,23 @@ def test_patience_stops_at_the_same_epoch_whether_or_not_epochs_are_bunched():
     assert_array_equal(bunched.fit(**options), single.fit(**options, callback=lambda _: None))
     assert bunched.history == single.history
     assert bunched.history.stopped == "patience"
+
+
+def test_a_fit_that_an_error_undoes_leaves_the_shuffling_as_it_was():
+    def train(spoiled):
+        def schedule(step):
+            if spoiled and step == 30:
+                spoiled.clear()
+                raise RuntimeError("a slip")
+            return 1.0
+
+        model = nn.MLP(4, [3], seed=0)
+        optimizer = nn.SGD(model.parameters(), lr=0.1, schedule=schedule)
+        settings = {"loss": nn.mse, "optimizer": optimizer, "epochs": 9, "batch_size": 5, "seed": 0}
+        if spoiled:
+            with pytest.raises(RuntimeError, match="a slip"):
+                nn.fit(model, X, REALS, **settings)
+        nn.fit(model, X, REALS, **settings)
+        return weights(model)
+
+    assert_array_equal(train([True]), train([]))
