@@ -1,4 +1,4 @@
-# cython: boundscheck=False, wraparound=False
+# cython: boundscheck=False, wraparound=False, warn.unreachable=False
 """Many values at once: read and write their `.data` or `.grad`, and pick out the leaves."""
 
 from __future__ import annotations
@@ -52,7 +52,9 @@ def add_grad(values: list[Value], grad: NDArray[np.float64]) -> None:
 
 
 def leaves(items: Iterable[object]) -> list[Value]:
-    """The `Value`s among the items that no op made: each once, in order."""
+    """The `Value`s among the items, a flat sequence, that no op made: each once, in order."""
+    if not cython.compiled:  # A debugger may ask in the middle of a pass, so spare its stamps.
+        return list({x: None for x in items if isinstance(x, Value) and x._op is None})
     candidates: list[Any] = items if type(items) is list else list(items)
     found: list[Value] = []
     with WALKING:
@@ -92,7 +94,7 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
     if array.ndim and array.shape != (len(items),):
         raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
     numbers: cython.double[::1] = np.array(array, np.float64, ndmin=1).data
-    stride: cython.Py_ssize_t = array.ndim
+    stride: cython.Py_ssize_t = array.ndim  # 0 repeats a single number.
     for i in range(len(items)):  # Either all are written or none is.
         if type(items[i]) is not Value:
             _require_value(items[i])

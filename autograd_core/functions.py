@@ -25,7 +25,7 @@ else:
     from cython.cimports.cpython.ref import Py_INCREF
     from cython.cimports.cpython.tuple import PyTuple_New, PyTuple_SET_ITEM
 
-_DOT = cython.declare(object, ops.dot)
+_DOT = cython.declare(object, ops.dot)  # A C variable, to spare each call two look-ups.
 
 
 def scalars(values: Iterable[Any], name: str) -> tuple[Any, ...]:
@@ -78,14 +78,13 @@ def dot(a: Iterable[Scalar], b: Iterable[Scalar]) -> Value: ...
 def dot(a: Any, b: Any) -> Any:
     """The sum of the products of two equally long sequences, as one node."""
     if type(a) is list and type(b) is list and len(a) == len(b):
-        node = _dot(_joined(a, b))
-        if node is not None:
-            return node
+        operands = _joined(a, b)
+        if _makes_node(operands):
+            return _dot(operands)
     a, b = scalars(a, "dot"), scalars(b, "dot")
     if len(a) != len(b):
         raise ValueError(f"dot needs sequences of the same length, got {len(a)} and {len(b)}")
-    node = _dot(a + b)
-    return ops.dot(*a, *b) if node is None else node
+    return _dot(a + b) if _makes_node(a + b) else ops.dot(*a, *b)
 
 
 @overload
@@ -164,7 +163,7 @@ def _makes_node(operands: tuple[Any, ...]) -> cython.bint:
 @cython.cfunc
 @cython.inline
 def _number(operand: Any) -> float:
-    """`peek`, for what `_makes_node` has passed."""
+    """`peek` without its checks, for what `_makes_node` has passed."""
     if type(operand) is float:
         return operand
     if cython.compiled:
@@ -198,14 +197,12 @@ def _sum(operands: tuple[Any, ...]) -> Any:
     total: float = 0.0
     for i, operand in enumerate(operands):
         edges.slopes[i] = 1.0
-        total += peek(operand)
+        total += _number(operand)
     return wide_node(ops.total, total, edges)
 
 
 @cython.cfunc
-def _dot(operands: tuple[Any, ...]) -> Value | None:
-    if not _makes_node(operands):
-        return None
+def _dot(operands: tuple[Any, ...]) -> Value:
     i: cython.Py_ssize_t
     half: cython.Py_ssize_t = len(operands) // 2
     edges: Edges = edges_to(operands)
@@ -221,7 +218,7 @@ def _dot(operands: tuple[Any, ...]) -> Value | None:
 
 @cython.cfunc
 def _logsumexp(operands: tuple[Any, ...]) -> Any:
-    peak: float = max([peek(x) for x in operands]) if _makes_node(operands) else math.nan
+    peak: float = max([_number(x) for x in operands]) if _makes_node(operands) else math.nan
     if not math.isfinite(peak):
         return ops.logsumexp(*operands)
     i: cython.Py_ssize_t
@@ -229,8 +226,8 @@ def _logsumexp(operands: tuple[Any, ...]) -> Any:
     smaller: float = 0.0
     ties: float = 0.0
     for i, operand in enumerate(operands):
-        edges.slopes[i] = math.exp(peek(operand) - peak)
-        if peek(operand) == peak:
+        edges.slopes[i] = math.exp(_number(operand) - peak)
+        if _number(operand) == peak:
             ties += 1
         else:
             smaller += edges.slopes[i]

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
@@ -23,16 +23,16 @@ class Scope:
     """One run of a `with scope(name)` block. Two runs of the same name are different scopes."""
 
     _name: str
-    _number: cython.Py_ssize_t  # Counts from 1 among the scopes of one call of `scoped`; else 0.
+    _number: cython.Py_ssize_t  # Its place among the scopes of one call of `scoped`, or -1.
     _parent: Scope | None
 
     def __init__(self, name: str, parent: Scope | None) -> None:
-        self._name, self._number, self._parent = name, 0, parent
+        self._name, self._number, self._parent = name, -1, parent
 
     @property
     def name(self) -> str:
         """The name that the block was given."""
-        return f"{self._name} {self._number - 1}" if self._number else self._name
+        return self._name if self._number < 0 else f"{self._name} {self._number}"
 
     @property
     def parent(self) -> Scope | None:
@@ -119,7 +119,7 @@ class scope:
     def __enter__(self) -> None:
         mode = current()
         OPEN.append(None)
-        mode.scope = _new_scope(self._name, 0, mode.scope)
+        mode.scope = _new_scope(self._name, -1, mode.scope)
 
     @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
@@ -130,21 +130,20 @@ class scope:
         OPEN.pop()
 
 
-def scoped(name: object, results: Iterable[T]) -> list[T]:
-    """List what a generator gives, computing item `i` within the scope `f"{name} {i}"`."""
+def scoped(name: object, f: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`[f(item) for item in items]`, with call `i` inside the scope `f"{name} {i}"`."""
     mode, text = current(), str(name)
     outer: Scope | None = mode.scope
-    found: list[T] = []
+    results: list[T] = []
     OPEN.append(None)
     try:
-        mode.scope = _new_scope(text, 1, outer)
-        for result in results:
-            found.append(result)
-            mode.scope = _new_scope(text, len(found) + 1, outer)
+        for item in list(items):
+            mode.scope = _new_scope(text, len(results), outer)
+            results.append(f(item))
     finally:
         mode.scope = outer
         OPEN.pop()
-    return found
+    return results
 
 
 @cython.cfunc

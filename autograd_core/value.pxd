@@ -8,7 +8,7 @@ cdef extern from "Python.h":
     void _untrack "PyObject_GC_UnTrack" (object)
     size_t _address "(size_t)" (object)
 
-cdef long long _clock
+cdef long long _clock, _latest_walk
 cdef bint _any_cyclic
 cdef list OPEN, _ballast
 cdef object _lock, _unlock
@@ -24,7 +24,7 @@ cdef class Value:
     cdef int _waiting
     cdef char _cut, _live, _cyclic
     cdef double _delta, _da, _db
-    cdef Value _next, _a, _b
+    cdef Value _a, _b
     cdef Edges _edges
     cdef long long _serial
     cdef public object _scope

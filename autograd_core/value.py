@@ -3,7 +3,7 @@
 
 Each operation makes one node, which holds its operands and the local derivative along each edge.
 `backward` needs no calculus, then: it multiplies and adds. To follow `w * x` to `w.grad`, read
-`Value.__mul__`, `_node`, `Value.backward` and `_sweep`.
+`Value.__mul__`, `_node`, `Value.backward`, `_count_consumers` and `_sweep`.
 
 Cython compiles this file with the C types in value.pxd. Without a C compiler it runs as it stands.
 """
@@ -40,8 +40,7 @@ Scalar: TypeAlias = "Value | float"
 Text: TypeAlias = str  # Under its own name, Cython would refuse subclasses such as NumPy's.
 
 _clock = 0  # Ticks for every node made and every walk over the graph.
-_any_cyclic = False  # Whether any node so far has been `_cyclic`.
-_ballast: list[Value | None] = [None] * 64
+_latest_walk = 0  # The stamp of the latest such walk.
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
@@ -75,7 +74,6 @@ class Value:
         _waiting: int
         _delta: float
         _live: bool
-        _next: Any  # Nodes wait for their turn in a chain, which costs less than a list.
         __slots__ = (*__annotations__, "__weakref__")
 
     def __init__(self, data: SupportsFloat, label: Text = "") -> None:
@@ -409,7 +407,7 @@ def _node(
     global _clock
     node: Value
     if cython.compiled:
-        node = _blank_node(not op.builtin or (_any_cyclic and _has_cyclic(a, b, edges)), edges)
+        node = _blank_node(op, a, b, edges)
     else:
         node = _allocate(Value)
         node._label = node._scope = None
@@ -525,53 +523,6 @@ def _severed(node: Value) -> Value:
     return node
 
 
-# Memory, in the compiled build
-
-
-@cython.cfunc
-@cython.inline
-def _blank_node(cyclic: cython.bint, edges: Edges | None) -> Value:
-    """A node whose fields are all 0 or None."""
-    if _clock % 2048 == 0:
-        # Python returns a large graph's memory to the system, and the next graph must fault it in
-        # again. A spare node here and there holds on to the latest 64 MB at most.
-        _ballast[_clock // 2048 % 64] = Value.__new__(Value)
-    node: Value = Value.__new__(Value)
-    _hide_from_collector(node, cyclic, edges)
-    return node
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _hide_from_collector(node: Value, cyclic: cython.bint, edges: Edges | None) -> cython.void:
-    """Spare the cycle collector this node. On large graphs it would take half the time.
-
-    Operands are older than their consumers, so only a subclass's attributes or a user's op can
-    close a cycle. Such nodes, and all that depend on them, are `cyclic` and stay in sight.
-    """
-    global _any_cyclic
-    node._cyclic = cyclic
-    if cyclic:
-        _any_cyclic = True
-        return
-    _untrack(node)
-    if edges is not None:
-        _untrack(edges)
-        _untrack(edges.operands)
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _has_cyclic(a: Value | None, b: Value | None, edges: Edges | None) -> cython.bint:
-    if edges is None:
-        return (a is not None and a._cyclic) or (b is not None and b._cyclic)
-    for operand in edges.operands:
-        if type(operand) is not float and cython.cast(Value, operand)._cyclic:
-            return True
-    return False
-
-
 # The backward pass
 
 WALKING = threading.RLock()
@@ -584,41 +535,40 @@ if hasattr(os, "register_at_fork"):
 
 def new_stamp() -> cython.longlong:
     """A number that no node has yet, for a walk to mark the nodes that it has met."""
-    global _clock
+    global _clock, _latest_walk
     stamp: cython.longlong = _clock + 1
-    _clock = stamp
+    _clock = _latest_walk = stamp
     return stamp
 
 
 @cython.cfunc
-def _count_consumers(root: Value) -> cython.void:
+def _count_consumers(root: Value, stamp: cython.longlong) -> cython.int:
     """Reset each node under `root` for a new pass, and count in `_waiting` the edges to it."""
+    node: Value
     a: Value | None
     b: Value | None
-    node: Value = root
-    last: Value = root
-    stamp: cython.longlong = new_stamp()
     root._stamp = stamp
-    while True:
+    met = [root]
+    for node in met:
         node._delta = 0.0
         node._live = False
-        a, b, edges = node._a, node._b, node._edges
+        a, b = node._a, node._b
         if a is not None:
             if a._stamp == stamp:
                 a._waiting += 1
             else:
                 a._stamp = stamp
                 a._waiting = 1
-                last._next = last = a
+                met.append(a)
         if b is not None:
             if b._stamp == stamp:
                 b._waiting += 1
             else:
                 b._stamp = stamp
                 b._waiting = 1
-                last._next = last = b
-        if edges is not None:
-            for operand in edges.operands:
+                met.append(b)
+        if node._edges is not None:
+            for operand in node._edges.operands:
                 if type(operand) is not float:
                     c: Value = operand
                     if c._stamp == stamp:
@@ -626,38 +576,35 @@ def _count_consumers(root: Value) -> cython.void:
                     else:
                         c._stamp = stamp
                         c._waiting = 1
-                        last._next = last = c
-        if node is last:
-            return
-        node = node._next
+                        met.append(c)
+    return 0
 
 
 @cython.cfunc
 def _sweep(root: Value, keep: cython.bint) -> list[Value]:
     """Give each node under `root` its `_delta`, and return the leaves. Inner nodes may `keep` it.
 
-    A node's turn comes once it has heard from every consumer, so that its delta is complete. A cut
-    edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the slope
-    may be infinite or NaN.
+    A cut edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the
+    slope may be infinite or NaN.
     """
+    node: Value
     a: Value | None
     b: Value | None
-    node: Value = root
-    last: Value = root
     i: cython.Py_ssize_t
     detector = current().detector if OPEN else None
-    suspects: list[Value] = []
-    leaves: list[Value] = []
-    _count_consumers(root)
+    stamp: cython.longlong = new_stamp()
+    _count_consumers(root, stamp)
     root._delta = 1.0
     root._live = True
-    while True:
-        if detector is not None and node._live:
-            suspects.append(node)
-        a, b, edges = node._a, node._b, node._edges
+    leaves: list[Value] = []
+    ready = [root]
+    for node in ready:  # A node joins the list once it has heard from every consumer.
+        a, b = node._a, node._b
         delta: float = node._delta
         sends: cython.bint = node._live and not node._cut
-        if a is None and b is None and edges is None:
+        if detector is not None and node._live:
+            detector.reached(node, delta)
+        if a is None and b is None and node._edges is None:
             leaves.append(node)
         elif keep:
             node._grad = delta
@@ -667,15 +614,16 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
                 a._live = True
             a._waiting -= 1
             if not a._waiting:
-                last._next = last = a
+                ready.append(a)
         if b is not None:
             if sends:
                 b._delta += node._db * delta
                 b._live = True
             b._waiting -= 1
             if not b._waiting:
-                last._next = last = b
-        if edges is not None:
+                ready.append(b)
+        if node._edges is not None:
+            edges = node._edges
             for i, operand in enumerate(edges.operands):
                 if type(operand) is not float:
                     c: Value = operand
@@ -684,14 +632,11 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
                         c._live = True
                     c._waiting -= 1
                     if not c._waiting:
-                        last._next = last = c
-        if node is last:
-            break
-        node._next, node = None, node._next  # A link left behind would keep other nodes alive.
-    last._next = None
-    if detector is not None:  # Only now: an error within the loop would leave a chain behind.
-        for node in suspects:
-            detector.reached(node, node._delta)
+                        ready.append(c)
+    if (
+        _latest_walk != stamp
+    ):  # The lock keeps out other threads, but not this one's signal handler.
+        raise RuntimeError("backward() was interrupted by another walk over a graph. Call it again")
     return leaves
 
 
@@ -750,3 +695,54 @@ def _text(label: object) -> str:
     if not isinstance(label, str):
         raise TypeError(f"a label must be a str, got {type(label).__name__}: {label!r:.60}")
     return "".join(label)  # A plain str, even from a subclass.
+
+
+# Memory, in the compiled build
+
+_any_cyclic = False  # Whether any node so far has been `_cyclic`.
+
+# Python returns a large graph's memory to the system, an arena of 1 MB at a time, and the next
+# graph must fault it in again. A spare node now and then holds on to the latest 64 arenas at most.
+_ballast: list[Value | None] = [None] * 64
+
+
+@cython.cfunc
+@cython.inline
+def _blank_node(op: Op, a: Value | None, b: Value | None, edges: Edges | None) -> Value:
+    """A node for this op and these operands, whose fields are all still 0 or None."""
+    if _clock % 2048 == 0:  # Thrice in each arena.
+        _ballast[_clock // 2048 % len(_ballast)] = Value.__new__(Value)
+    node: Value = Value.__new__(Value)
+    _hide_from_collector(node, not op.builtin or (_any_cyclic and _has_cyclic(a, b, edges)), edges)
+    return node
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _hide_from_collector(node: Value, cyclic: cython.bint, edges: Edges | None) -> cython.void:
+    """Spare the cycle collector this node. On large graphs it would take half the time.
+
+    Operands are older than their consumers, so only a subclass's attributes or a user's op can
+    close a cycle. Such nodes, and all that depend on them, are `cyclic` and stay in sight.
+    """
+    global _any_cyclic
+    node._cyclic = cyclic
+    if cyclic:
+        _any_cyclic = True
+        return
+    _untrack(node)
+    if edges is not None:
+        _untrack(edges)
+        _untrack(edges.operands)
+
+
+@cython.cfunc
+@cython.exceptval(check=False)
+def _has_cyclic(a: Value | None, b: Value | None, edges: Edges | None) -> cython.bint:
+    if edges is None:
+        return (a is not None and a._cyclic) or (b is not None and b._cyclic)
+    for operand in edges.operands:
+        if type(operand) is not float and cython.cast(Value, operand)._cyclic:
+            return True
+    return False

@@ -23,8 +23,6 @@ class Neuron(Module):
     of weighted inputs. `index` is the neuron's place in a network, which labels its weights.
     """
 
-    # Slots are quicker to read than a dict, and their order is that of `parameters()`.
-    __slots__ = ("activation", "summation", "scale", "limits", "w", "b")  # noqa: RUF023
     name = "neuron"
 
     def __init__(
@@ -118,7 +116,7 @@ class Layer(Module):
 
     def forward(self, x: Any) -> list[Value]:
         x = inputs(x, self.n_in, self)
-        outputs = ac.scoped("neuron", (neuron.forward(x) for neuron in self.neurons))
+        outputs = ac.scoped("neuron", lambda neuron: neuron.forward(x), self.neurons)
         return outputs if self.competition is None else list(self.competition(outputs))
 
     def settings(self) -> dict[str, Any]:

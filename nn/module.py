@@ -120,6 +120,7 @@ def parts(root: Module) -> Iterator[tuple[str, Part]]:
             stack += [(f"{prefix}{k}", x) for k, x in contents if type(x) not in _ATOMS][::-1]
 
 
+# What holds no weights, and is too common to look into. `ac.sum` may be a compiled function.
 _ATOMS = frozenset([bool, int, float, str, type(None), FunctionType, type(ac.sum), ac.Op])
 
 
@@ -127,7 +128,7 @@ def _contents(thing: Any, path: str) -> Any:
     """The keys and items of a container; nothing for anything else."""
     if isinstance(thing, (Module, SimpleNamespace)):
         state: Any = object.__getstate__(thing) or {}  # With slots, a pair of dicts.
-        return (state if isinstance(state, dict) else (state[0] or {}) | state[1]).items()
+        return (state if isinstance(state, dict) else state[1] | (state[0] or {})).items()
     if isinstance(thing, (list, tuple, deque)):
         return enumerate(thing)
     if isinstance(thing, Mapping):

@@ -93,8 +93,8 @@ def _survey(model: Module) -> tuple[dict[str, list[Value]], dict[str, str]]:
 
 
 def _positions(weights: list[Value], runs: dict[str, list[Value]], holder: str) -> Any:
-    """Where each weight comes among those of the model."""
-    everything = list(chain.from_iterable(runs.values()))
+    """Where each weight comes in the model, by path: the order of attributes can change."""
+    everything = list(chain.from_iterable(runs[name] for name in sorted(runs)))
     positions = dict(zip(everything, range(len(everything)), strict=True))
     try:
         return np.fromiter(map(positions.__getitem__, weights), np.int64, len(weights))

@@ -36,10 +36,7 @@ class Path:
         self.captured = recording.captured
         if not identical(weights, self.captured):
             self.captured = list(dict.fromkeys([*self.captured, *weights]))
-        self.leaves = len(leaves(self.captured)) == len(self.captured) or not any(
-            value.operands
-            for value in self.captured  # Made under no_grad, a result has none.
-        )
+        self.leaves = not _any_has_operands(self.captured)
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
         self.direct: dict[object, Direct] = {}  # By task.
@@ -157,6 +154,11 @@ class Paths:
                     path.forks[guard] = Path(recording, guard, self.keep)
                     self.all.append(path.forks[guard])
             return path.forks.get(guard)
+
+
+def _any_has_operands(values: list[Value]) -> bool:
+    # The first test is the quick one. It passes a detached value too, which has an op.
+    return len(leaves(values)) < len(values) and any(value.operands for value in values)
 
 
 def _check_same_shape(a: Recording, b: Recording) -> None:

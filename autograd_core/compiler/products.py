@@ -17,7 +17,7 @@ from autograd_core import ops
 from autograd_core.compiler.graph import CONSTANT, WEIGHT, Graph, View
 from autograd_core.compiler.record import Recording
 
-ALIGNMENT = 8  # Each line of a matrix is padded to a whole number of the widest vectors.
+ALIGNMENT = 8  # Numbers in a cache line and in the widest vector. A matrix's lines are padded so.
 
 _FEWEST_TERMS = 3  # A shorter sum must round as it does eagerly.
 _FEWEST_ENTRIES = {WEIGHT: 16, CONSTANT: 64}  # A smaller matrix is quicker as scalar code.

@@ -23,7 +23,7 @@ from autograd_core.compiler.native.rows import RowsWriter
 from autograd_core.compiler.native.steps import SPACING, StepsWriter, Update
 from autograd_core.compiler.paths import Path
 
-_SHARE_WORK = 12_500  # What each share adds to a step, in multiply-adds of whole vectors.
+_SHARE_OVERHEAD = 12_500  # What each share adds to a step, in multiply-adds of whole vectors.
 _UPDATE_WORK = 30  # What updating a weight costs, in multiply-adds.
 
 
@@ -69,8 +69,8 @@ class Trainer:
         model, wide = path.kernels.model, batch_size > 1
         target = jit.host()
         assert target is not None
-        # This many shares makes `work / shares + shares * _SHARE_WORK` about the least.
-        best = math.isqrt(batch_size * model.work // target.width // _SHARE_WORK)
+        # This many shares makes `work / shares + shares * _SHARE_OVERHEAD` about the least.
+        best = math.isqrt(batch_size * model.work // target.width // _SHARE_OVERHEAD)
         shares = max(1, min(best, threads.get_threads(), batch_size // 8))
 
         def extend(module: Module, writer: RowsWriter) -> None:

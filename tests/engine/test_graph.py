@@ -175,6 +175,29 @@ def test_an_interrupted_pass_leaves_later_ones_right():
     assert x.grad == 3
 
 
+@pytest.mark.skipif(ac.COMPILED, reason="a debugger cannot stop in compiled code")
+def test_a_debugger_cannot_spoil_a_pass_unnoticed():
+    def backward_watching(watch):
+        def trace(frame, event, argument):
+            watch()
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            y.backward()
+        finally:
+            sys.settrace(before)
+
+    x = Value(3.0)
+    y = x * x * x
+    with pytest.raises(RuntimeError, match="interrupted by another walk"):
+        backward_watching(lambda: ac.Tape(x))
+    assert x.grad == 0
+    backward_watching(lambda: ac.leaves([x]))
+    assert x.grad == 27
+
+
 def test_threads_get_their_own_answers(eager_switching):
     def slope(k):
         x = Value(1.0)
@@ -277,9 +300,9 @@ def test_scopes_nest_and_each_run_is_its_own():
 def test_scoped_numbers_a_scope_for_each_item():
     x = Value(1.0)
     with ac.scope("outer"):
-        results = ac.scoped("term", (x * k + 1 for k in range(3)))
+        results = ac.scoped("term", lambda k: x * k + 1, range(3))
         with pytest.raises(ZeroDivisionError):
-            ac.scoped("broken", (1 / k for k in range(3)))
+            ac.scoped("broken", lambda k: 1 / k, range(3))
         outer = (x + 1).scope
     assert [(y.data, y.scope.name) for y in results] == [(k + 1, f"term {k}") for k in range(3)]
     assert all(y.scope is y.operands[0].scope and y.scope.parent is outer for y in results)

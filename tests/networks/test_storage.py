@@ -51,6 +51,32 @@ def test_a_file_of_version_1_stays_readable():
     assert_allclose(weights(model), -0.15 * np.arange(13))
 
 
+class Named(nn.Module):
+    def __init__(self, names):
+        for name in names:
+            setattr(self, name, ac.Value(0.0))
+
+
+def test_optimiser_state_follows_a_weights_name_and_not_its_position(path):
+    model, other = Named("ab"), Named("ba")
+    optimizer = nn.SGD(model.parameters(), momentum=0.5)
+    optimizer.state[:] = [1, 2]
+    nn.save(model, path, optimizer=optimizer)
+    with pytest.raises(ValueError, match="in another order"):
+        nn.load(other, path, optimizer=nn.SGD(other.parameters(), momentum=0.5))
+    resumed = nn.SGD([other.a, other.b], momentum=0.5)
+    nn.load(other, path, optimizer=resumed)
+    assert resumed.state.tolist() == [[1, 2]]
+
+
+def test_a_list_that_repeats_a_weight_is_saved_item_by_item(path):
+    model = Named("")
+    model.k = [tied := ac.Value(1.0), ac.Value(2.0), tied]
+    nn.save(model, path)
+    saved = safetensors.numpy.load_file(path)
+    assert {name: x.item() for name, x in saved.items()} == {"k.0": 1, "k.1": 2, "k.2": 1}
+
+
 @pytest.mark.parametrize("seed", [5, None, np.random.Generator(np.random.MT19937(0))])
 def test_a_resumed_run_equals_an_unbroken_one(path, seed):
     def set_up(model):

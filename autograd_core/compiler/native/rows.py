@@ -28,6 +28,7 @@ _FUNCTION_STEPS = 400
 _FUNCTION_CALLS = 24
 _OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
 _INLINED_STEPS = 1_000  # With more steps than this, vector functions are called, not copied.
+_TILE_VECTORS = 4  # Registers of rows in a tile, to spread the cost of adding to a gradient.
 _TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
 
 
@@ -41,8 +42,9 @@ class RowsWriter:
         views = [schedule.graph.details[node] for node in schedule.vectors]
         self.width = self.tile = module.target.width if wide else 1
         if wide and views:
-            # Scalar steps take a whole cache line of each slot, whatever the registers hold.
-            self.width, self.tile = ALIGNMENT, max(4 * self.tile, ALIGNMENT)
+            # Scalar steps take a whole cache line of each slot, even if that is several registers.
+            self.width = ALIGNMENT
+            self.tile = max(_TILE_VECTORS * module.target.width, self.width)
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
                 self.tile //= 2
         self.matrices = Matrices(module, self.tile)

@@ -149,6 +149,7 @@ class StepsWriter:
         f, kind = lanes.f, lanes.of("i8")
         address = f.let(f"getelementptr i8, ptr %trained, i64 {place}")
         flags = f.let(f"load {kind}, ptr {address}, align 1")
+        # In the sign bits, which are what AVX selects by, the mask takes one instruction.
         flags = f.let(f"sext {kind} {flags} to {lanes.bits}")
         return Mask(f.let(f"icmp slt {lanes.bits} {flags}, zeroinitializer"))
 
@@ -193,7 +194,8 @@ class StepsWriter:
             values.update(zip(inputs, [self._total(lanes, sums, loop.index), *old], strict=True))
             _evaluate(lanes, graph, values, varies)
             trained = self._trained(lanes, loop.index)
-            # x * 0 is 0 for a finite x, and NaN for any other.
+            # x * 0 is 0 for a finite x, and NaN for any other. Should finite results overflow in
+            # their sum, the false alarm only sends the step through Python.
             poison = loop.carry(lanes.real, "zeroinitializer")
             total = reduce(partial(lanes.apply, ops.add), [values[node] for node in results])
             total = lanes.apply(ops.where, trained, total, lanes.constant(0.0))
@@ -201,7 +203,7 @@ class StepsWriter:
             for array, before, node in zip(arrays, old, results, strict=False):
                 after = lanes.apply(ops.where, trained, values[node], before)
                 # Unless it is volatile, this becomes a masked store, which is slow on AMD.
-                f.do(f"store volatile {lanes.real} {after}, ptr {f.at(array, loop.index)}, align 8")
+                f.store(after, array, loop.index, f"volatile {lanes.real}")
 
         checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, lanes.sum(poison)))
         finite = scalar.apply(ops.less, checked, scalar.constant(math.inf))
