@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 T = TypeVar("T")
 
-_SHARE_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
+THREAD_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
 CALL_WORK = 2_000_000_000  # Multiply-adds in one native call, after which Ctrl-C is heard.
 _KEPT = 8
 
@@ -111,7 +111,7 @@ class Kernel:
     def _run(self, rows: Floats, order: Indices, weights: Floats, **out: Floats) -> Floats:
         assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
         tiles = -(-len(order) // self.tile)
-        shares = max(1, min(threads.get_threads(), len(order) * self.work // _SHARE_WORK, tiles))
+        shares = max(1, min(threads.get_threads(), len(order) * self.work // THREAD_WORK, tiles))
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
         spaces[0].weights[self.model.places] = weights

@@ -10,6 +10,7 @@ from autograd_core.compiler import threads
 from autograd_core.compiler.derive import loss_task
 from autograd_core.compiler.kernel import (
     CALL_WORK,
+    THREAD_WORK,
     Floats,
     Indices,
     Kernel,
@@ -81,6 +82,7 @@ class Trainer:
         self._kernel, self._descend = kernel, kernel.code.function("descend")
         step_work = batch_size * kernel.work // shares + _UPDATE_WORK * model.trainable + 1000
         self._steps_a_call = CALL_WORK // step_work + 1
+        self._steps_a_thread = THREAD_WORK // step_work  # Fewer would not repay waking one.
         self._spaces = [Workspace(kernel) for _ in range(shares)]
         self._frames = np.zeros((shares, SPACING), np.int64)
         for frame, space in zip(self._frames, self._spaces, strict=True):
@@ -130,7 +132,8 @@ class Trainer:
         words = {name: address(array) for name, array in arrays.items()}
         words |= {"steps": count, "steps_before": steps_before, "thread": 0}
         words["max_norm"] = int(np.float64(self._max_norm).view(np.int64))
-        frames = np.array([[words[name] for name in steps.FRAME]] * shares, np.int64)
-        frames[:, steps.FRAME.index("thread")] = range(shares)
+        workers = shares if count > self._steps_a_thread else 1  # The result is the same.
+        frames = np.array([[words[name] for name in steps.FRAME]] * workers, np.int64)
+        frames[:, steps.FRAME.index("thread")] = range(workers)
         threads.run_all(self._descend, list(map(address, frames)), (self, arrays, frames))
         return int(signals[steps.FAILED]) - 1 if signals[steps.FAILED] else count

@@ -152,9 +152,15 @@ def test_a_dead_unit_does_not_meet_an_infinite_input():
     assert program.grad(rows[0]).tolist() == [0, 0, 0, 0]
 
 
+def share_all_work(monkeypatch):
+    """Use every thread, however small the job."""
+    monkeypatch.setattr(trainer, "_SHARE_OVERHEAD", 1)
+    monkeypatch.setattr(trainer, "THREAD_WORK", 0)
+
+
 @pytest.mark.parametrize("count", [2, 3])
 def test_shares_clipping_settings_and_fixed_weights(count, threads, monkeypatch):
-    monkeypatch.setattr(trainer, "_SHARE_WORK", 1)
+    share_all_work(monkeypatch)
     threads(count)
     net, unread = Net(5, 9, 3), ac.Value(2.0)
     weights = [*net.weights[1::2], unread]
@@ -164,10 +170,12 @@ def test_shares_clipping_settings_and_fixed_weights(count, threads, monkeypatch)
 
 
 def test_threads_give_the_same_bits_every_time(threads, monkeypatch):
-    monkeypatch.setattr(trainer, "_SHARE_WORK", 1)
+    share_all_work(monkeypatch)
     threads(4)
     nets = [Net(5, 9, 3) for _ in range(4)]
     for net in nets:
+        if net is nets[-1]:  # One thread does all four shares.
+            monkeypatch.setattr(trainer, "THREAD_WORK", 10**18)
         natively(net, table(200, 6), net.weights, [np.arange(200)] * 50, 32, 0.01)
     assert len({ac.get_data(net.weights).tobytes() for net in nets}) == 1
 
@@ -239,12 +247,19 @@ def test_orders_are_checked_before_native_code_sees_them(orders):
         descent_of(lambda r: w * r[0], [[1], [2]], w).run(orders, 0.1)
 
 
-def test_compiles_for_arm64(monkeypatch, threads):
+@pytest.mark.parametrize(
+    ("processor", "signs"),
+    [
+        (("aarch64-unknown-linux-gnu", "generic", "+neon"), ("fmla", ".2d")),
+        (("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx,+avx512f"), ("vfmadd", "zmm")),
+    ],
+)
+def test_compiles_for_other_processors(processor, signs, monkeypatch, threads):
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    arm, listings = jit.Target("aarch64-unknown-linux-gnu", "generic", "+neon"), []
+    listings = []
 
     class Listing:
         def __init__(self, assembly, target):
@@ -257,14 +272,14 @@ def test_compiles_for_arm64(monkeypatch, threads):
 
         address = function
 
-    monkeypatch.setattr(jit, "host", lambda: arm)
+    monkeypatch.setattr(jit, "host", lambda: jit.Target(*processor))
     monkeypatch.setattr(jit, "Code", Listing)
-    monkeypatch.setattr(trainer, "_SHARE_WORK", 1)
+    share_all_work(monkeypatch)
     threads(2)
     net = Net(5, 9, 3, activation=lambda z: z.gelu().tanh().sin().softplus())
     for size in 1, 32:
         ac.Descent(net, table(32, 6), net.weights, plain, np.empty((0, 84)), batch_size=size)
-    assert len(listings) == 2 and all("fmla" in text and ".2d" in text for text in listings)
+    assert len(listings) == 2 and all(sign in text for sign in signs for text in listings)
 
 
 @pytest.mark.parametrize("step", [1, -1])
