@@ -185,12 +185,12 @@ class Value:
     # The commonest ops are written out for speed. A test holds them to the op table.
 
     def __add__(self, other: Scalar) -> Value:
-        if type(other) is float or type(other) is int:
-            k: float = other
-            return _node(add, self._data + k, self, 1.0, None, k)
         if isinstance(other, Value):
             b: Value = other
             return _node(add, self._data + b._data, self, 1.0, b, 1.0)
+        if type(other) is float or type(other) is int:
+            k: float = other
+            return _node(add, self._data + k, self, 1.0, None, k)
         return _retry(self.__add__, other)
 
     def __radd__(self, other: Scalar) -> Value:
@@ -200,12 +200,12 @@ class Value:
         return _retry(self.__radd__, other)
 
     def __sub__(self, other: Scalar) -> Value:
-        if type(other) is float or type(other) is int:
-            k: float = other
-            return _node(subtract, self._data - k, self, 1.0, None, k)
         if isinstance(other, Value):
             b: Value = other
             return _node(subtract, self._data - b._data, self, 1.0, b, -1.0)
+        if type(other) is float or type(other) is int:
+            k: float = other
+            return _node(subtract, self._data - k, self, 1.0, None, k)
         return _retry(self.__sub__, other)
 
     def __rsub__(self, other: Scalar) -> Value:
@@ -215,12 +215,12 @@ class Value:
         return _retry(self.__rsub__, other)
 
     def __mul__(self, other: Scalar) -> Value:
-        if type(other) is float or type(other) is int:
-            k: float = other
-            return _node(multiply, self._data * k, self, k, None, k)
         if isinstance(other, Value):
             b: Value = other
             return _node(multiply, self._data * b._data, self, b._data, b, self._data)
+        if type(other) is float or type(other) is int:
+            k: float = other
+            return _node(multiply, self._data * k, self, k, None, k)
         return _retry(self.__mul__, other)
 
     def __rmul__(self, other: Scalar) -> Value:
@@ -612,15 +612,17 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
             if sends:
                 a._delta += node._da * delta
                 a._live = True
-            a._waiting -= 1
-            if not a._waiting:
+            if a._waiting > 1:
+                a._waiting -= 1
+            else:
                 ready.append(a)
         if b is not None:
             if sends:
                 b._delta += node._db * delta
                 b._live = True
-            b._waiting -= 1
-            if not b._waiting:
+            if b._waiting > 1:
+                b._waiting -= 1
+            else:
                 ready.append(b)
         if node._edges is not None:
             edges = node._edges
@@ -630,8 +632,9 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
                     if sends and not (edges.cut is not None and edges.cut[i]):
                         c._delta += edges.slopes[i] * delta
                         c._live = True
-                    c._waiting -= 1
-                    if not c._waiting:
+                    if c._waiting > 1:
+                        c._waiting -= 1
+                    else:
                         ready.append(c)
     if (
         _latest_walk != stamp

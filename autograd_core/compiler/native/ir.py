@@ -144,6 +144,10 @@ class Function:
         """Write to an array of eight-byte words."""
         self.do(f"store {kind} {value}, ptr {self.at(base, offset)}, align 8")
 
+    def prefetch(self, address: str, to_write: bool) -> None:
+        """Ask for a cache line ahead of its use. The address need not be valid."""
+        self.call("llvm.prefetch.p0", f"ptr {address}", f"i32 {to_write:d}", "i32 3", "i32 1")
+
     def label(self, name: str) -> None:
         """Start a basic block."""
         self._block = name

@@ -40,7 +40,7 @@ class _Panel:
         cells = [f.at(line, j) for line in lines for j in columns]
         if self.adds is not None and self.depth != 1:
             for cell in cells:  # Another core may have read the gradient last: ask for it early.
-                f.call("llvm.prefetch.p0", f"ptr {cell}", "i32 1", "i32 3", "i32 1")
+                f.prefetch(cell, to_write=True)
         with f.loop(self.depth) as loop:
             line = f.at(self.vectors(loop.index), column)
             vectors = [lanes.load(line, j) for j in columns]

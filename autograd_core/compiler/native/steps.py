@@ -38,6 +38,7 @@ shares done, and for each share the next phase in which it can be claimed."""
 _NUMBERS = {"steps": "i64", "steps_before": "i64", "thread": "i64", "max_norm": "double"}
 _LOSS, _MISSES, _SQUARES = 0, 1, 2  # Places in a share's sums, after the gradient.
 _SPINS = 2000
+_AHEAD = 96  # How many weights ahead the update prefetches.
 
 
 @dataclass
@@ -190,6 +191,9 @@ class StepsWriter:
 
         start, stop = self._portion(f, self.size, ALIGNMENT)
         with f.loop(stop, start, lanes.width) as loop:
+            if self.shares > 1:  # These were last used by other cores, and are slow to come.
+                for array in *sums, "%weights":
+                    f.prefetch(f.at(array, f.add(loop.index, _AHEAD)), array == "%weights")
             old = [lanes.load(array, loop.index) for array in arrays]
             values.update(zip(inputs, [self._total(lanes, sums, loop.index), *old], strict=True))
             _evaluate(lanes, graph, values, varies)
