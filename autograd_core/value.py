@@ -636,9 +636,8 @@ def _sweep(root: Value, keep: cython.bint) -> list[Value]:
                         c._waiting -= 1
                     else:
                         ready.append(c)
-    if (
-        _latest_walk != stamp
-    ):  # The lock keeps out other threads, but not this one's signal handler.
+    # The lock keeps out other threads, but not this one's signal handler or debugger.
+    if _latest_walk != stamp:
         raise RuntimeError("backward() was interrupted by another walk over a graph. Call it again")
     return leaves
 
