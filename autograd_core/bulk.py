@@ -93,15 +93,14 @@ def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cyt
         raise TypeError(f"Values hold real numbers, got an array of {array.dtype}")
     if array.ndim and array.shape != (len(items),):
         raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
-    numbers: cython.double[::1] = np.array(array, np.float64, ndmin=1).data
-    stride: cython.Py_ssize_t = array.ndim  # 0 repeats a single number.
+    numbers: cython.double[::1] = np.full(len(items), array, np.float64).data
     for i in range(len(items)):  # Either all are written or none is.
         if type(items[i]) is not Value:
             _require_value(items[i])
     when: cython.longlong = now()
-    for i in range(len(items)):
+    for i in range(len(numbers)):
         node = cython.cast(Value, items[i]) if cython.compiled else items[i]
-        number: float = numbers[i * stride]
+        number: float = numbers[i]
         if grad:
             node._grad = number
         else:

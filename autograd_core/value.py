@@ -230,17 +230,14 @@ class Value:
         return _retry(self.__rmul__, other)
 
     def __truediv__(self, other: Scalar) -> Value:
-        if type(other) is float or type(other) is int:
-            k: float = other
-            if k != 0:
-                return _node(divide, self._data / k, self, 1 / k, None, k)
-        elif isinstance(other, Value):
+        if isinstance(other, Value):
             b: Value = other
             if b._data != 0:
                 y: float = self._data / b._data
                 return _node(divide, y, self, 1 / b._data, b, -y / b._data)
-        else:
-            return _retry(self.__truediv__, other)
+        if isinstance(other, (float, int)) and other:
+            k: float = float(other)
+            return _node(divide, self._data / k, self, 1 / k, None, k)
         return _by_table(divide, (self, other))
 
     def __rtruediv__(self, other: Scalar) -> Value:
@@ -347,7 +344,7 @@ class Value:
     def __int__(self) -> int:
         number = self.__index__()
         # NumPy comes here to store a result in an array of ints, and a whole number is mere luck.
-        if [slope for slope in self.slopes if slope is not None]:
+        if any(slope is not None for slope in self.slopes):
             raise TypeError(
                 f"turning {self!r} into an int would drop its gradient. Write int(x.floor()) if "
                 "that is meant, and dtype=object for an array that is to hold Values"
@@ -543,7 +540,11 @@ def new_stamp() -> cython.longlong:
 
 @cython.cfunc
 def _count_consumers(root: Value, stamp: cython.longlong) -> cython.int:
-    """Reset each node under `root` for a new pass, and count in `_waiting` the edges to it."""
+    """Reset each node under `root` for a new pass, and count in `_waiting` the edges to it.
+
+    Here and in `_sweep`, each kind of edge is written out: a call for each would cost the plain
+    build a tenth of its time.
+    """
     node: Value
     a: Value | None
     b: Value | None

@@ -39,15 +39,13 @@ class Module:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _calls.inside:
-            with ac.scope(self.name or type(self).__name__):
-                return self.forward(*args, **kwargs)
+        inside = _calls.inside
         try:
             _calls.inside = True
-            with ac.scope(self.name or "sample"):
+            with ac.scope(self.name or (type(self).__name__ if inside else "sample")):
                 return self.forward(*args, **kwargs)
         finally:
-            _calls.inside = False
+            _calls.inside = inside
 
     def parameters(self) -> list[Value]:
         """The leaf `Value`s in this module's attributes, containers and submodules, each once."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 import numpy as np
 
 from autograd_core import modes
-from autograd_core.bulk import leaves
 from autograd_core.calculus import Function, as_argument, as_outputs
 from autograd_core.compiler.derive import Task
 from autograd_core.compiler.errors import ReplayError, warn_eager
@@ -36,7 +36,7 @@ class Path:
         self.captured = recording.captured
         if not identical(weights, self.captured):
             self.captured = list(dict.fromkeys([*self.captured, *weights]))
-        self.leaves = not _any_has_operands(self.captured)
+        self.leaves = not any(map(attrgetter("operands"), self.captured))
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
         self.direct: dict[object, Direct] = {}  # By task.
@@ -154,11 +154,6 @@ class Paths:
                     path.forks[guard] = Path(recording, guard, self.keep)
                     self.all.append(path.forks[guard])
             return path.forks.get(guard)
-
-
-def _any_has_operands(values: list[Value]) -> bool:
-    # The first test is the quick one. It passes a detached value too, which has an op.
-    return len(leaves(values)) < len(values) and any(value.operands for value in values)
 
 
 def _check_same_shape(a: Recording, b: Recording) -> None:
