@@ -1,16 +1,17 @@
 """Write scalars, see every gradient, train at native speed."""
 
 from autograd_core import pictures
-from autograd_core.anomaly import detect_anomaly
-from autograd_core.bulk import get_data, get_grad, leaves, set_data, set_grad
-from autograd_core.calculus import grad, gradients, hessian, jacobian, value_and_grad
-from autograd_core.compiler.descent import Descent
+from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
+from autograd_core.calculus.anomaly import detect_anomaly
+from autograd_core.calculus.gradcheck import gradcheck
+from autograd_core.calculus.primitive import primitive
+from autograd_core.calculus.transforms import grad, gradients, hessian, jacobian, value_and_grad
 from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
 from autograd_core.compiler.program import Program, compile
-from autograd_core.compiler.threads import get_threads, set_threads
-from autograd_core.compiler.update import update
+from autograd_core.compiler.runtime.threads import get_threads, set_threads
+from autograd_core.compiler.training.descent import Descent
+from autograd_core.compiler.training.update import update
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
-from autograd_core.gradcheck import gradcheck
 from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
 from autograd_core.ops import (
@@ -50,7 +51,6 @@ from autograd_core.ops import (
     where,
 )
 from autograd_core.pictures import Explanation, Picture, draw, explain
-from autograd_core.primitive import primitive
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Value
 

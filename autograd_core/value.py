@@ -19,7 +19,8 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 
 import cython
 
-from autograd_core import ops, ufuncs
+from autograd_core import ops
+from autograd_core.arrays import ufuncs
 from autograd_core.edges import Edges
 from autograd_core.modes import OPEN, Mode
 from autograd_core.op import Op, as_float

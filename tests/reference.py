@@ -14,8 +14,8 @@ from typing import NamedTuple
 import mpmath
 from mpmath import mp, mpf
 
+from autograd_core.calculus.symbol import Symbol
 from autograd_core.op import TABLE
-from autograd_core.symbol import Symbol
 
 OPS = list(TABLE.values())
 TOLERANCE = 1e-13

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autograd_core import ops
+from autograd_core.calculus.symbol import Symbol
 from autograd_core.op import Op, as_float
-from autograd_core.symbol import Symbol
 
 # Kinds of node besides the ops of the table, and what each keeps as its detail.
 INPUT = "input"  # Its column in a row of inputs.

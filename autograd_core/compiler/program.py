@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core import calculus, modes
-from autograd_core.bulk import add_grad, get_data
-from autograd_core.calculus import Function
-from autograd_core.compiler import derive, mean
-from autograd_core.compiler.arrays import as_floats
-from autograd_core.compiler.kernel import Floats, Indices, Kernel
-from autograd_core.compiler.paths import Path, Paths, naming_row
-from autograd_core.compiler.products import Model
-from autograd_core.compiler.shortcut import one_row
+from autograd_core import modes
+from autograd_core.arrays.bulk import add_grad, get_data
+from autograd_core.calculus import transforms
+from autograd_core.calculus.transforms import Function
+from autograd_core.compiler.passes import derive
+from autograd_core.compiler.passes.products import Model
+from autograd_core.compiler.runtime import mean
+from autograd_core.compiler.runtime.inputs import as_floats
+from autograd_core.compiler.runtime.kernel import Floats, Indices, Kernel
+from autograd_core.compiler.runtime.paths import Path, Paths, naming_row
+from autograd_core.compiler.runtime.shortcut import one_row
 from autograd_core.value import Value
 
 
@@ -37,9 +39,9 @@ def _by(transform: Callable[[Function], Function]) -> Callable[[Paths, Floats], 
 
 
 _VALUE = _Query(derive.value_task, lambda paths, x: get_data(paths.eagerly(x)[0]), lambda n, m: m)
-_GRADIENT = _Query(derive.gradient_task, _by(calculus.value_and_grad), lambda n, m: 1 + n, True)
-_JACOBIAN = _Query(derive.jacobian_task, _by(calculus.jacobian), lambda n, m: m * n)
-_HESSIAN = _Query(derive.hessian_task, _by(calculus.hessian), lambda n, m: n * n, True)
+_GRADIENT = _Query(derive.gradient_task, _by(transforms.value_and_grad), lambda n, m: 1 + n, True)
+_JACOBIAN = _Query(derive.jacobian_task, _by(transforms.jacobian), lambda n, m: m * n)
+_HESSIAN = _Query(derive.hessian_task, _by(transforms.hessian), lambda n, m: n * n, True)
 
 
 def compile(f: Function, x0: Any, *, strict: bool = True, cache: bool = False) -> "Program":

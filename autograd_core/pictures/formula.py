@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograd_core import ops
+from autograd_core.calculus.symbol import Symbol
 from autograd_core.op import Op
 from autograd_core.pictures import style
 from autograd_core.pictures.trace import Node
-from autograd_core.symbol import Symbol
 
 _LONGEST = 40  # Symbols in a formula that is still worth reading.
 

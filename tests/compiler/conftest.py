@@ -3,7 +3,7 @@ import platform
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler.native import jit
+from autograd_core.compiler.llvm import jit
 
 X86 = {"avx2": ("haswell", "+avx,+avx2,+fma"), "sse2": ("x86-64", "")}
 

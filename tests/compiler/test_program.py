@@ -16,8 +16,8 @@ import pandas as pd
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler import derive
-from autograd_core.compiler.native import jit, rows
+from autograd_core.compiler.llvm import jit, rows
+from autograd_core.compiler.passes import derive
 
 X0 = np.array([1.1, 0.4, 0.1, 0.4, 10.0, 5.0])
 ROWS = X0 * np.random.default_rng(0).uniform(0.8, 1.2, (21, 6))

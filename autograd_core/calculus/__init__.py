@@ -1,0 +1,1 @@
+"""Derivatives of whole functions, and checks on them, built on the engine."""

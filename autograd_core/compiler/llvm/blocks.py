@@ -1,0 +1,217 @@
+"""Write one block of a schedule: scalar steps, each done for a vector of rows at once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core import ops
+from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, WEIGHT
+from autograd_core.compiler.llvm.ir import Int, Loop
+from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.vector_math import VectorLanes
+from autograd_core.compiler.passes.schedule import (
+    Carried,
+    Earlier,
+    Fetched,
+    Fixed,
+    Schedule,
+    Source,
+    Step,
+)
+
+PARAMETERS = "ptr noalias %slots, ptr noalias %weights, ptr noalias %sums, i64 %count"
+"""`slots` points at this vector's lanes, of which the first `count` hold real rows."""
+
+_Registers = dict[Fixed | Carried, str]
+
+
+class BlockWriter:
+    """Writes blocks into a function with the `PARAMETERS`. Slots are `tile` numbers apart."""
+
+    def __init__(
+        self, lanes: VectorLanes, schedule: Schedule, places: Sequence[int], tile: int
+    ) -> None:
+        self.lanes, self.f = lanes, lanes.f
+        self.schedule, self.graph, self.slots = schedule, schedule.graph, schedule.slots
+        self.places, self.tile = places, tile
+
+    def write(self, block: list[Step]) -> None:
+        """Add a block to the function."""
+        if len(block[0].nodes) == 1:
+            self._straight(block)
+        else:
+            self._loop(block)
+
+    def _straight(self, block: list[Step]) -> None:
+        made: list[str] = []
+        for step in block:
+            (node,) = step.nodes
+            sources: list[Any] = step.sources  # With one trip, each is `Fixed` or `Earlier`.
+            operands = [self._read(x.node) if type(x) is Fixed else made[x.step] for x in sources]
+            made.append(self._step((node,), operands, 0))
+            if node in self.slots:
+                self.lanes.store(made[-1], "%slots", self.slots[node] * self.tile)
+
+    def _loop(self, block: list[Step]) -> None:
+        sources = [source for step in block for source in step.sources]
+        outside = dict.fromkeys(x for x in sources if isinstance(x, (Fixed, Carried)))
+        before = {source: self._read(source[-1]) for source in outside}
+        trips, done = len(block[0].nodes), 0
+        width = self.f.module.target.width
+        if self.lanes.width == 1 and trips > width and self._independent(block):
+            # With one row, the lanes are free to take several trips at once.
+            has_last = any(self._only_last(step.nodes) for step in block)
+            done = (trips - has_last) // width * width
+            before = _AcrossTrips(self, width).run_ahead(block, before, done)
+        if done < trips:
+            self._trips(block, before, done, trips)
+
+    def _trips(
+        self, block: list[Step], before: _Registers, start: int, stop: int, stride: int = 1
+    ) -> _Registers:
+        """Write a loop. Takes and returns the registers of its fixed and carried operands."""
+        lanes = self.lanes
+        with self.f.loop(stop, start, stride) as loop:
+            made: list[str] = []
+            held = {
+                source: loop.carry(lanes.real, value) if isinstance(source, Carried) else value
+                for source, value in before.items()
+            }
+
+            def operand(source: Source) -> str:
+                if isinstance(source, Fetched):
+                    return self._fetch(source.nodes, loop.index)
+                return made[source.step] if isinstance(source, Earlier) else held[source]
+
+            for nodes, sources in block:
+                made.append(self._step(nodes, [operand(x) for x in sources], loop.index))
+                if nodes[0] in self.slots:
+                    lanes.store(made[-1], "%slots", self._slot_offset(nodes, loop.index))
+            for source, variable in held.items():
+                if isinstance(source, Carried):
+                    loop.update(variable, lanes.number(made[source.step]))
+            last = {
+                nodes[-1]: self._last(loop, value)
+                for (nodes, _), value in zip(block, made, strict=True)
+                if self._only_last(nodes) and stop == len(nodes)
+            }
+        for node, value in last.items():
+            lanes.store(value, "%slots", self.slots[node] * self.tile)
+        return held
+
+    def _only_last(self, nodes: Sequence[int]) -> bool:
+        return nodes[-1] in self.slots and nodes[0] not in self.slots
+
+    def _independent(self, block: list[Step]) -> bool:
+        """Whether no trip needs anything from another, but for sums that they all add to."""
+        kinds = [self.graph.kinds[step.nodes[0]] for step in block]
+        inside = {node for step in block for node in step.nodes}
+        readers: dict[Source, list[int]] = defaultdict(list)
+        for i, step in enumerate(block):
+            for source in step.sources:
+                if isinstance(source, (Earlier, Carried)):
+                    readers[source].append(i)
+                elif isinstance(source, Fetched) and not inside.isdisjoint(source.nodes):
+                    return False
+        carried = [source for source in readers if isinstance(source, Carried)]
+
+        def is_running_sum(source: Carried) -> bool:
+            """Whether it passes through additions alone, and nothing else sees it on the way."""
+            users = readers[source]
+            while len(users) == 1:
+                step = users[0]
+                if kinds[step] is not ops.add or block[step].nodes[0] in self.slots:
+                    return False
+                users = readers[Earlier(step)]
+                if step == source.step:
+                    return not users
+            return False
+
+        distinct = len({source.step for source in carried}) == len(carried)
+        return distinct and ACCUMULATE not in kinds and all(map(is_running_sum, carried))
+
+    def _last(self, loop: Loop, value: str) -> str:
+        """A variable that holds the value's last state after the loop."""
+        variable = loop.carry(self.lanes.real, "poison")
+        loop.update(variable, self.lanes.number(value))
+        return variable
+
+    def _step(self, nodes: Sequence[int], operands: list[str], trip: Int) -> str:
+        lanes, kind = self.lanes, self.graph.kinds[nodes[0]]
+        if kind is not ACCUMULATE:
+            return lanes.apply(kind, *operands)
+        (value,) = operands
+        if lanes.width > 1:
+            value = lanes.apply(ops.where, lanes.first("%count"), value, lanes.constant(0.0))
+        place = self._pick([self.graph.details[node] for node in nodes], trip)
+        scalar = Lanes(self.f, 1)
+        total = scalar.apply(ops.add, scalar.load("%sums", place), lanes.sum(value))
+        scalar.store(total, "%sums", place)
+        return total
+
+    def _read(self, node: int) -> str:
+        if self.graph.kinds[node] is CONSTANT:
+            return self.lanes.constant(self.graph.details[node])
+        return self._fetch((node,), 0)
+
+    def _fetch(self, nodes: Sequence[int], trip: Int) -> str:
+        base, offsets = self._locate(nodes)
+        read = self.lanes.load if base == "%slots" else self.lanes.broadcast
+        return read(base, self._pick(offsets, trip))
+
+    def _locate(self, nodes: Sequence[int]) -> tuple[str, list[int]]:
+        """The memory that holds the nodes, and each one's offset in it."""
+        kind, details = self.graph.kinds[nodes[0]], self.graph.details
+        if kind is CONSTANT:
+            table = self.f.module.array([details[node] for node in nodes], np.float64)
+            return table, list(range(len(nodes)))
+        if kind is WEIGHT:
+            return "%weights", [self.places[details[node]] for node in nodes]
+        return "%slots", [self.slots[node] * self.tile for node in nodes]
+
+    def _slot_offset(self, nodes: Sequence[int], trip: Int) -> Int:
+        return self._pick(self._locate(nodes)[1], trip)
+
+    def _pick(self, numbers: list[int], trip: Int) -> Int:
+        """`numbers[trip]`: by arithmetic where they are evenly spaced, else from a table."""
+        if len(numbers) == 1:
+            return numbers[0]
+        first, stride = numbers[0], numbers[1] - numbers[0]
+        if stride and numbers == list(range(first, first + stride * len(numbers), stride)):
+            return self.f.add(self.f.mul(trip, stride), first)
+        return self.f.load(self.f.module.array(numbers), trip)
+
+
+class _AcrossTrips(BlockWriter):
+    """Writes a loop for one row of data, with a different trip in each lane."""
+
+    def __init__(self, scalar: BlockWriter, width: int) -> None:
+        lanes = VectorLanes(scalar.f, width, scalar.lanes.inline)
+        super().__init__(lanes, scalar.schedule, scalar.places, 1)
+        self.scalar = scalar.lanes
+
+    def run_ahead(self, block: list[Step], before: _Registers, stop: int) -> _Registers:
+        """Do the trips up to `stop`. Takes and returns scalar registers."""
+        lanes, zero = self.lanes, self.lanes.constant(-0.0)
+        spread = {x: zero if isinstance(x, Carried) else lanes.splat(v) for x, v in before.items()}
+        held = self._trips(block, spread, 0, stop, lanes.width)
+        return {
+            x: self.scalar.apply(ops.add, v, lanes.sum(held[x])) if isinstance(x, Carried) else v
+            for x, v in before.items()
+        }
+
+    def _fetch(self, nodes: Sequence[int], trip: Int) -> str:
+        lanes, (base, offsets) = self.lanes, self._locate(nodes)
+        first, count = offsets[0], len(offsets)
+        if offsets == list(range(first, first + count)):
+            return lanes.load(base, self.f.add(trip, first))
+        if offsets == list(range(first, first - count, -1)):
+            vector = lanes.load(base, self.f.sub(first + 1 - lanes.width, trip))
+            return lanes.shuffle(vector, vector, range(lanes.width)[::-1])
+        table, vector = self.f.at(self.f.module.array(offsets), trip), "poison"
+        for lane in range(lanes.width):
+            number = self.scalar.load(base, self.f.load(table, lane))
+            vector = self.f.let(f"insertelement {lanes.real} {vector}, double {number}, i64 {lane}")
+        return vector

@@ -1,0 +1,191 @@
+"""Write LLVM assembly as text. llvmlite's own builder costs ten times as much an instruction."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd_core.compiler.llvm.jit import Target
+
+Int = int | str  # A number that is known now, or the register that will hold it.
+
+
+class Module:
+    """Functions to be compiled together, and the arrays whose addresses they contain."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.functions: dict[str, Function] = {}
+        self.declarations: dict[str, str] = {}
+        self.arrays: list[NDArray[Any]] = []
+
+    def function(self, name: str, parameters: str, returns: str = "void") -> "Function":
+        """Start a function. `parameters` is in LLVM's syntax."""
+        self.functions[name] = Function(self, name, parameters, returns)
+        return self.functions[name]
+
+    def array(self, numbers: Sequence[int] | Sequence[float], dtype: type = np.int64) -> str:
+        """A pointer to a read-only array."""
+        self.arrays.append(np.array(numbers, dtype))
+        return pointer(self.arrays[-1].ctypes.data)
+
+    def __str__(self) -> str:
+        return "\n".join([*self.declarations.values(), *map(str, self.functions.values())])
+
+
+def pointer(address: int) -> str:
+    """An address as a constant."""
+    return f"inttoptr (i64 {address} to ptr)"
+
+
+class Loop:
+    """A counted loop that is being written."""
+
+    def __init__(self, function: "Function", entry: str) -> None:
+        self._function, self._entry = function, entry
+        self.carried: dict[str, list[str]] = {}
+        self.index = ""
+
+    def carry(self, kind: str, first: Int) -> str:
+        """A variable that starts as `first`. After the loop it holds its last value."""
+        name = self._function.fresh()
+        self.carried[name] = [kind, str(first), name]
+        return name
+
+    def update(self, variable: str, value: str) -> None:
+        """Set what a variable holds on the next trip."""
+        self.carried[variable][2] = value
+
+    def phis(self, latch: str) -> str:
+        """The lines that define the variables."""
+        return "\n".join(
+            f"{name} = phi {kind} [{first}, {self._entry}], [{later}, {latch}]"
+            for name, (kind, first, later) in self.carried.items()
+        )
+
+
+class Function:
+    """One function that is being written. Integers are i64 throughout."""
+
+    def __init__(self, module: Module, name: str, parameters: str, returns: str) -> None:
+        self.module, self.name = module, name
+        self._head = f"define {returns} @{name}({parameters}) nounwind"
+        self._tail = "ret void" if returns == "void" else ""
+        self.lines: list[str] = []
+        self._names = 0
+        self._block = "%entry"
+
+    def __str__(self) -> str:
+        return "\n".join([self._head + " {", "entry:", *self.lines, self._tail, "}"])
+
+    def fresh(self) -> str:
+        """An unused name."""
+        self._names += 1
+        return f"%v{self._names}"
+
+    def do(self, instruction: str) -> None:
+        """Add an instruction that has no result."""
+        self.lines.append(instruction)
+
+    def let(self, instruction: str) -> str:
+        """Add an instruction, and return the name of its result."""
+        self._names += 1
+        name = f"%v{self._names}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def call(self, name: str, *arguments: str, returns: str = "void") -> str:
+        """Call a function with typed arguments, declaring it if it is not this module's."""
+        if name.isidentifier() or name.startswith("llvm."):
+            if name not in self.module.functions and name not in self.module.declarations:
+                kinds = ", ".join(map(_type_of, arguments))
+                self.module.declarations[name] = f"declare {returns} @{name}({kinds})"
+            name = "@" + name
+        instruction = f"call {returns} {name}({', '.join(arguments)})"
+        if returns != "void":
+            return self.let(instruction)
+        self.do(instruction)
+        return ""
+
+    def add(self, a: Int, b: Int) -> Int:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        return a if b == 0 else b if a == 0 else self.let(f"add nsw i64 {a}, {b}")
+
+    def sub(self, a: Int, b: Int) -> Int:
+        return self.let(f"sub nsw i64 {a}, {b}")
+
+    def mul(self, a: Int, b: Int) -> Int:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        return a if b == 1 else self.let(f"mul nsw i64 {a}, {b}")
+
+    def div(self, a: Int, b: Int) -> Int:
+        return self.let(f"udiv i64 {a}, {b}")
+
+    def min(self, a: Int, b: Int) -> Int:
+        return self.call("llvm.smin.i64", f"i64 {a}", f"i64 {b}", returns="i64")
+
+    def test(self, a: Int, relation: str, b: Int) -> str:
+        """Compare integers: `relation` is eq, ne, slt and so on."""
+        return self.let(f"icmp {relation} i64 {a}, {b}")
+
+    def at(self, base: str, offset: Int) -> str:
+        """The address `offset` eight-byte words after `base`."""
+        return base if offset == 0 else self.let(f"getelementptr i64, ptr {base}, i64 {offset}")
+
+    def load(self, base: str, offset: Int = 0, kind: str = "i64") -> str:
+        """Read from an array of eight-byte words."""
+        return self.let(f"load {kind}, ptr {self.at(base, offset)}, align 8")
+
+    def store(self, value: Int, base: str, offset: Int = 0, kind: str = "i64") -> None:
+        """Write to an array of eight-byte words."""
+        self.do(f"store {kind} {value}, ptr {self.at(base, offset)}, align 8")
+
+    def prefetch(self, address: str, to_write: bool) -> None:
+        """Ask for a cache line ahead of its use. The address need not be valid."""
+        self.call("llvm.prefetch.p0", f"ptr {address}", f"i32 {to_write:d}", "i32 3", "i32 1")
+
+    def label(self, name: str) -> None:
+        """Start a basic block."""
+        self._block = name
+        self.do(f"{name[1:]}:")
+
+    @contextmanager
+    def loop(self, stop: Int, start: Int = 0, step: int = 1) -> Iterator[Loop]:
+        """`for loop.index in range(start, stop, step)`."""
+        head, body, after = self.fresh(), self.fresh(), self.fresh()
+        loop = Loop(self, self._block)
+        loop.index = loop.carry("i64", start)
+        self.do(f"br label {head}")
+        self.label(head)
+        phis = len(self.lines)
+        self.do("")
+        self.do(f"br i1 {self.test(loop.index, 'slt', stop)}, label {body}, label {after}")
+        self.label(body)
+        yield loop
+        loop.update(loop.index, str(self.add(loop.index, step)))
+        self.do(f"br label {head}")
+        self.lines[phis] = loop.phis(self._block)
+        self.label(after)
+
+    @contextmanager
+    def when(self, condition: str) -> Iterator[None]:
+        """`if condition:`."""
+        body, after = self.fresh(), self.fresh()
+        self.do(f"br i1 {condition}, label {body}, label {after}")
+        self.label(body)
+        yield
+        self.do(f"br label {after}")
+        self.label(after)
+
+    def leave(self, value: str = "void") -> None:
+        """Return from inside a `when`."""
+        self.do(f"ret {value}")
+        self.label(self.fresh())
+
+
+def _type_of(argument: str) -> str:
+    return argument[: argument.index(">") + 1] if argument[0] == "<" else argument.split()[0]

@@ -1,0 +1,142 @@
+"""Instructions on float64s, one at a time or one in each lane of a vector."""
+
+import struct
+from collections.abc import Sequence
+
+from autograd_core import ops
+from autograd_core.compiler.llvm.ir import Function, Int
+from autograd_core.op import Op
+
+_ARITHMETIC = {ops.add: "fadd", ops.subtract: "fsub", ops.multiply: "fmul", ops.divide: "fdiv"}
+_INTRINSICS = {ops.absolute: "fabs", ops.sqrt: "sqrt", ops.floor: "floor"}
+_LOGIC = {ops.logical_and: "and", ops.logical_or: "or"}
+_TESTS = {
+    ops.less: "olt",
+    ops.less_equal: "ole",
+    ops.greater: "ogt",
+    ops.greater_equal: "oge",
+    ops.equal: "oeq",
+    ops.not_equal: "une",
+}
+
+
+class Mask(str):
+    """A register that holds a condition as bits. It becomes 0.0 or 1.0 only where it must."""
+
+
+class Lanes:
+    """Writes into a function at one vector width. No instruction has a fast-math flag."""
+
+    def __init__(self, function: Function, width: int) -> None:
+        self.f, self.width = function, width
+        self.real, self.bits, self.flag = map(self.of, ("double", "i64", "i1"))
+        self._suffix = "f64" if width == 1 else f"v{width}f64"
+
+    def of(self, kind: str) -> str:
+        """The type that has a `kind` in each lane."""
+        return kind if self.width == 1 else f"<{self.width} x {kind}>"
+
+    def constant(self, number: float) -> str:
+        """A number in every lane."""
+        text = "0x" + struct.pack(">d", number).hex()
+        return text if self.width == 1 else f"splat (double {text})"
+
+    def splat(self, scalar: Int, kind: str = "double") -> str:
+        """A scalar register's value in every lane."""
+        if self.width == 1:
+            return str(scalar)
+        vector = self.of(kind)
+        first = self.f.let(f"insertelement {vector} poison, {kind} {scalar}, i64 0")
+        return self.f.let(
+            f"shufflevector {vector} {first}, {vector} poison, {self.of('i32')} zeroinitializer"
+        )
+
+    def load(self, base: str, offset: Int = 0) -> str:
+        return self.f.load(base, offset, self.real)
+
+    def broadcast(self, base: str, offset: Int = 0) -> str:
+        """One number from memory, in every lane."""
+        return self.splat(self.f.load(base, offset, "double"))
+
+    def load_first(self, address: str, mask: str) -> str:
+        """A load that touches only the lanes in `mask`, and has zeros in the others."""
+        arguments = f"ptr {address}", "i32 8", f"{self.flag} {mask}", f"{self.real} zeroinitializer"
+        return self.f.call(f"llvm.masked.load.{self._suffix}.p0", *arguments, returns=self.real)
+
+    def store(self, value: str, base: str, offset: Int = 0) -> None:
+        self.f.store(self.number(value), base, offset, self.real)
+
+    def first(self, count: Int) -> Mask:
+        """The mask of the first `count` lanes."""
+        lanes = ", ".join(f"i64 {lane}" for lane in range(self.width))
+        return Mask(self.f.let(f"icmp slt {self.bits} <{lanes}>, {self.splat(count, 'i64')}"))
+
+    def shuffle(self, a: str, b: str, picks: Sequence[int]) -> str:
+        """The lanes of `a` and `b`, counted through both, that `picks` names."""
+        order = ", ".join(f"i32 {pick}" for pick in picks)
+        return self.f.let(
+            f"shufflevector {self.real} {a}, {self.real} {b}, {self.of('i32')} <{order}>"
+        )
+
+    def sum(self, value: str) -> str:
+        """The sum of the lanes, as a scalar."""
+        span = self.width // 2
+        while span:
+            other = self.shuffle(value, value, [lane ^ span for lane in range(self.width)])
+            value, span = self.apply(ops.add, value, other), span // 2
+        if self.width == 1:
+            return self.number(value)
+        return self.f.let(f"extractelement {self.real} {value}, i64 0")
+
+    def any(self, mask: str) -> str:
+        """Whether the mask holds in any lane, as a scalar."""
+        name = f"llvm.vector.reduce.or.v{self.width}i1"
+        return self.f.call(name, f"{self.flag} {mask}", returns="i1")
+
+    def intrinsic(self, name: str, *operands: str) -> str:
+        arguments = [f"{self.real} {self.number(operand)}" for operand in operands]
+        return self.f.call(f"llvm.{name}.{self._suffix}", *arguments, returns=self.real)
+
+    def number(self, value: str) -> str:
+        """A register as float64s."""
+        if type(value) is not Mask:
+            return value
+        return self.apply(ops.where, value, self.constant(1.0), self.constant(0.0))
+
+    def mask(self, value: str) -> str:
+        """A register as a condition."""
+        return value if type(value) is Mask else self.apply(ops.not_equal, value, self.constant(0))
+
+    def apply(self, op: Op, *operands: str) -> str:
+        """One machine op."""
+        let, real = self.f.let, self.real
+        if op in _ARITHMETIC:
+            a, b = operands
+            return let(f"{_ARITHMETIC[op]} {real} {self.number(a)}, {self.number(b)}")
+        if op is ops.where:
+            a, b = map(self.number, operands[1:])
+            return let(f"select {self.flag} {self.mask(operands[0])}, {real} {a}, {real} {b}")
+        if op in _LOGIC:
+            return Mask(let(f"{_LOGIC[op]} {self.flag} {', '.join(map(self.mask, operands))}"))
+        numbers = [self.number(operand) for operand in operands]
+        if op in _TESTS:
+            return Mask(let(f"fcmp {_TESTS[op]} {real} {', '.join(numbers)}"))
+        if op in _INTRINSICS:
+            return self.intrinsic(_INTRINSICS[op], *numbers)
+        if op is ops.negative:
+            return let(f"fneg {real} {numbers[0]}")
+        if op is ops.positive:
+            return numbers[0]
+        return self.library(op, numbers)
+
+    def library(self, op: Op, operands: Sequence[str]) -> str:
+        """Call the C library's function for an op, lane by lane."""
+        f = self.f
+        if self.width == 1:
+            return f.call(op.libm, *[f"double {x}" for x in operands], returns="double")
+        with f.loop(self.width) as loop:
+            result, lane = loop.carry(self.real, "zeroinitializer"), f"i64 {loop.index}"
+            scalars = [f.let(f"extractelement {self.real} {x}, {lane}") for x in operands]
+            one = Lanes(f, 1).library(op, scalars)
+            loop.update(result, f.let(f"insertelement {self.real} {result}, double {one}, {lane}"))
+        return result

@@ -1,1 +1,0 @@
-"""The back end: a `Schedule` as LLVM assembly, and that as machine code for this processor."""

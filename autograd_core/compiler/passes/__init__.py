@@ -1,0 +1,1 @@
+"""Stage 2: from graph to graph. Find products, differentiate, lower, and schedule."""

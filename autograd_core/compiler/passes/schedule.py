@@ -1,0 +1,212 @@
+"""Put a lowered task in running order, and give a slot in memory to each value that needs one.
+
+Matrix products divide the work into stages. Between them it is blocks of scalar steps, each a loop
+or straight-line. A value goes from step to step in a register within a block, and from one trip
+of a loop to the next; any further, and it is stored.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
+
+from autograd_core import ops
+from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, ELEMENT, INPUT, PRODUCT, WEIGHT
+from autograd_core.compiler.passes.derive import Outer, Task
+from autograd_core.compiler.passes.loops import Run, runs
+from autograd_core.compiler.passes.products import padded
+
+_LONGEST_BLOCK = 400  # LLVM's time per step grows with the length of a block.
+
+
+class Earlier(NamedTuple):
+    """An operand that an earlier step of the same trip made."""
+
+    step: int
+
+
+class Carried(NamedTuple):
+    """An operand that a step of the trip before made. The first trip has the node `first`."""
+
+    step: int
+    first: int
+
+
+class Fixed(NamedTuple):
+    """An operand that is the same node, from outside the block, on every trip."""
+
+    node: int
+
+
+class Fetched(NamedTuple):
+    """An operand that each trip reads from memory."""
+
+    nodes: Sequence[int]
+
+
+Source = Earlier | Carried | Fixed | Fetched
+
+
+class Step(NamedTuple):
+    """One instruction of a block: the node that it makes on each trip, and its operands."""
+
+    nodes: Sequence[int]
+    sources: list[Source]
+
+
+@dataclass
+class Stage:
+    """Products whose operands are ready, then the blocks of scalar steps that follow them."""
+
+    products: list[int] = field(default_factory=list)
+    blocks: list[list[Step]] = field(default_factory=list)
+
+
+class Schedule:
+    """The stages of a task, and `slots`: the place of each node that is kept in memory."""
+
+    def __init__(self, task: Task) -> None:
+        self.graph = graph = task.graph
+        self._copies: dict[int, int] = {}
+        self.results = self._in_slots(task.results)
+        self.outers = [
+            Outer(view, self._in_slots(left), self._in_slots(right))
+            for view, left, right in task.outers
+        ]
+        self.vectors = {
+            node: self._in_slots(graph.operands[node])
+            for node in range(len(graph))
+            if graph.kinds[node] is PRODUCT
+        }
+        sums = [graph.add(ACCUMULATE, (node,), place) for place, node in task.sums.items()]
+        self._stored = {*self.results}.union(
+            *self.vectors.values(), *[(*outer.left, *outer.right) for outer in self.outers]
+        )
+        self.stages = self._stages(graph.needed([*self._stored, *sums]))
+        self.slots: dict[int, int] = {}
+        self.size = padded(task.inputs)
+        self._allot()
+
+    def _in_slots(self, nodes: Sequence[int]) -> list[int]:
+        """The nodes, with each constant or weight replaced by a copy that can have a slot."""
+        for node in nodes:
+            if self.graph.kinds[node] in (CONSTANT, WEIGHT) and node not in self._copies:
+                self._copies[node] = self.graph.add(ops.positive, (node,))
+        return [self._copies.get(node, node) for node in nodes]
+
+    def _stages(self, needed: list[bool]) -> list[Stage]:
+        kinds = self.graph.kinds
+        levels = self._levels(needed)
+        stages = [Stage() for _ in range(max(levels, default=0) + 1)]
+        steps: list[list[int]] = [[] for _ in stages]
+        for node, kind in enumerate(kinds):
+            if needed[node] and kind is PRODUCT:
+                stages[levels[node]].products.append(node)
+            elif needed[node] and (kind is ACCUMULATE or type(kind) is not str):
+                steps[levels[node]].append(node)
+        for stage, nodes in zip(stages, steps, strict=True):
+            for start, period, trips in runs(self._codes(nodes), partial(self._seam, nodes)):
+                end = start + period * trips
+                if trips > 1:
+                    stage.blocks.append(self._block(nodes[start:end], period))
+                    continue
+                for first in range(start, end, _LONGEST_BLOCK):
+                    part = nodes[first : min(first + _LONGEST_BLOCK, end)]
+                    stage.blocks.append(self._block(part, len(part)))
+        return stages
+
+    def _levels(self, needed: list[bool]) -> list[int]:
+        """Each node's stage: a product's is as early as can be, and a scalar step's as late."""
+        kinds, operands = self.graph.kinds, self.graph.operands
+        early = [0] * len(kinds)
+        if not self.vectors:
+            return early
+        for node, behind in enumerate(operands):
+            if behind and needed[node]:
+                early[node] = max([early[x] for x in behind]) + (kinds[node] is PRODUCT)
+        late = [max(early)] * len(kinds)
+        for copy in self._copies.values():
+            late[copy] = 0
+        for node in reversed(range(len(kinds))):
+            if needed[node]:
+                is_product = kinds[node] is PRODUCT
+                if is_product:
+                    late[node] = early[node]
+                for operand in operands[node]:
+                    late[operand] = min(late[operand], late[node] - is_product)
+        return late
+
+    def _codes(self, nodes: list[int]) -> list[int]:
+        """Equal numbers for steps that one instruction could do: same op, same sorts of memory."""
+        kinds, operands = self.graph.kinds, self.graph.operands
+        memory = {CONSTANT: 1, WEIGHT: 2}
+        codes: dict[object, int] = {}
+        shapes = [(kinds[node], *[memory.get(kinds[x]) for x in operands[node]]) for node in nodes]
+        return [codes.setdefault(shape, len(codes)) for shape in shapes]
+
+    def _seam(self, nodes: list[int], run: Run) -> int:
+        """The point of a repeat across which the fewest values pass."""
+        start, period, trips = run
+        first = start + period * (trips - 3)
+        position = {node: i for i, node in enumerate(nodes[first : first + 3 * period])}
+        changes = [0] * (3 * period + 1)
+        for node, i in position.items():
+            for operand in self.graph.operands[node]:
+                if i - period <= position.get(operand, -3 * period):
+                    changes[position[operand] + 1] += 1
+                    changes[i + 1] -= 1
+        crossings = list(accumulate(changes))[period : 2 * period]
+        return crossings.index(min(crossings))
+
+    def _block(self, nodes: list[int], period: int) -> list[Step]:
+        """Say where each operand comes from, and mark those that come from memory as stored."""
+        operands = self.graph.operands
+        position = {node: i for i, node in enumerate(nodes)}
+        columns = [tuple(nodes[step::period]) for step in range(period)]
+
+        def source(column: tuple[int, ...]) -> Source:
+            first = column[0]
+            if first in position:
+                if position[first] < period and column == columns[position[first]]:
+                    return Earlier(position[first])
+            elif column.count(first) == len(column):
+                self._stored.add(first)
+                return Fixed(first)
+            elif (step := position.get(column[1], period)) < period and (
+                column[1:] == columns[step][:-1]
+            ):
+                self._stored.add(first)
+                return Carried(step, first)
+            self._stored.update(column)
+            # What the loop itself reads back must be stored as it runs, not once it is over.
+            self._stored.update(nodes[position[x] % period] for x in column if x in position)
+            return Fetched(column)
+
+        return [
+            Step(column, [source(x) for x in zip(*[operands[n] for n in column], strict=True)])
+            for column in columns
+        ]
+
+    def _allot(self) -> None:
+        """Hand out slots. A step of a loop gets one for each trip, or one for the last, or none."""
+        graph, slots = self.graph, self.slots
+        for stage in self.stages:
+            for product in stage.products:
+                slots[product] = self.size
+                self.size += padded(graph.details[product].rows)
+            for block in stage.blocks:
+                for nodes, _ in block:
+                    if not self._stored.isdisjoint(nodes[:-1]):
+                        slots.update(
+                            zip(nodes, range(self.size, self.size + len(nodes)), strict=True)
+                        )
+                        self.size += len(nodes)
+                    elif nodes[-1] in self._stored:
+                        slots[nodes[-1]] = self.size
+                        self.size += 1
+        for node in self._stored:
+            if graph.kinds[node] is INPUT:
+                slots[node] = graph.details[node]
+            elif graph.kinds[node] is ELEMENT:
+                slots[node] = slots[graph.operands[node][0]] + graph.details[node]

@@ -1,0 +1,177 @@
+"""`Kernel`: a task as native code, with the memory that it works in.
+
+Every address that native code sees comes from here, from arrays whose shapes the task fixes.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd_core.compiler.capture.record import Recording, definition
+from autograd_core.compiler.errors import ReplayError
+from autograd_core.compiler.llvm import jit
+from autograd_core.compiler.llvm.ir import Module
+from autograd_core.compiler.llvm.rows import FRAME, RowsWriter
+from autograd_core.compiler.passes.derive import Task
+from autograd_core.compiler.passes.lower import lower
+from autograd_core.compiler.passes.products import ALIGNMENT, Model, find_products
+from autograd_core.compiler.runtime import threads
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
+T = TypeVar("T")
+
+THREAD_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
+CALL_WORK = 2_000_000_000  # Multiply-adds in one native call, after which Ctrl-C is heard.
+_KEPT = 8
+
+
+def aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, and may be read for one vector past their end."""
+    spare = np.zeros(size + 2 * ALIGNMENT)
+    start = -(address(spare) // 8) % ALIGNMENT
+    return spare[start : start + size]
+
+
+def address(array: NDArray[Any]) -> int:
+    """Where an array's data starts."""
+    return array.ctypes.data
+
+
+class Workspace:
+    """The memory for one thread's calls of a kernel. `frame` is set for the one row in `row`."""
+
+    def __init__(self, kernel: "Kernel") -> None:
+        self.slots = aligned(kernel.words)
+        self.weights = aligned(len(kernel.model.buffer))
+        self.weights[:] = kernel.model.buffer
+        self.sums = aligned(kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0)
+        self.row, self.order = np.zeros(kernel.inputs), np.zeros(1, np.int64)
+        self.results, self.passed = np.zeros(kernel.columns), np.zeros(1)
+        self.words = {name: address(array) for name, array in vars(self).items()}
+        self.frame = self.frame_with(rows=self.words["row"], count=1)
+        self.frame_address = address(self.frame)
+
+    def frame_with(self, **words: int) -> Indices:
+        """A frame for `rows` that has these words in place of the workspace's own."""
+        words = self.words | words
+        return np.array([words[name] for name in FRAME], np.int64)
+
+
+class Kernel:
+    """Native code for one task. `extend` may add functions that call it to the module."""
+
+    def __init__(
+        self,
+        model: Model,
+        task: Task,
+        wide: bool,
+        extend: Callable[[Module, RowsWriter], object] | None = None,
+    ) -> None:
+        target = jit.host()
+        assert target is not None
+        module = Module(target)
+        writer = RowsWriter(module, model, lower(task), wide)
+        if extend is not None:
+            extend(module, writer)
+        self.code = jit.Code(str(module), target)
+        self.function, self.start = self.code.function("rows"), self.code.address("rows")
+        self._referenced = module.arrays, writer.hasty_code, writer.hasty and writer.hasty.arrays
+        self.model, self.words, self.work, self.tile = model, writer.words, writer.work, writer.tile
+        self.inputs, self.columns, self.adds_up = (
+            task.inputs,
+            len(task.results[:-1]),
+            bool(task.sums),
+        )
+        self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
+        self.idle: list[Workspace] = []
+
+    def borrow(self) -> Workspace:
+        """A workspace that no other call is using. Append it to `idle` when done."""
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return Workspace(self)
+
+    def run(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Floats:
+        """Fill in the results of the rows numbered in `order`. Returns the guards each passed."""
+        assert results.shape == (len(rows), self.columns) and results.flags.c_contiguous
+        passed = np.empty(len(rows))
+        self._run(rows, order, weights, results=results, passed=passed)
+        return passed[order]
+
+    def add_up(self, rows: Floats, order: Indices, weights: Floats) -> Floats:
+        """The task's sums over the rows numbered in `order`."""
+        assert self.adds_up
+        return self._run(rows, order, weights)
+
+    def _run(self, rows: Floats, order: Indices, weights: Floats, **out: Floats) -> Floats:
+        assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
+        tiles = -(-len(order) // self.tile)
+        shares = max(1, min(threads.get_threads(), len(order) * self.work // THREAD_WORK, tiles))
+        each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
+        spaces = [self.borrow() for _ in range(shares)]
+        spaces[0].weights[self.model.places] = weights
+        words = {name: address(array) for name, array in out.items()}
+        words |= {"rows": address(rows), "weights": spaces[0].words["weights"]}
+        first, sums = address(order), np.zeros(len(spaces[0].sums))
+        for call in range(0, len(order), each * shares):
+            frames = [
+                space.frame_with(order=first + 8 * i, count=min(each, len(order) - i), **words)
+                for space, i in zip(spaces, range(call, len(order), each), strict=False)
+            ]
+            owner = self, rows, order, out, spaces, frames
+            threads.run_all(self.function, [address(frame) for frame in frames], owner)
+            if self.adds_up:
+                with np.errstate(all="ignore"):
+                    for space in spaces[: len(frames)]:
+                        sums += space.sums
+        self.idle += spaces
+        return sums
+
+
+class Kernels:
+    """The kernels of one recording, made on first use. Recordings that are alike share them."""
+
+    _live: ClassVar["WeakValueDictionary[Hashable, Kernels]"] = WeakValueDictionary()
+    _kept: ClassVar["dict[Kernels, None]"] = {}
+
+    def __init__(self, recording: Recording, weights: int) -> None:
+        self.model = find_products(recording, weights)
+        self._definitions = recording.definitions
+        self.made: dict[Hashable, Kernel] = {}
+
+    @classmethod
+    def of(cls, recording: Recording, weights: int, keep: bool) -> "Kernels":
+        """The kernels for a recording. With `keep`, the latest few outlive their programs."""
+        key = recording.key, weights, jit.host()
+        with jit.compiling():
+            kernels = cls._live.get(key) or cls._live.setdefault(key, cls(recording, weights))
+            if keep:
+                _keep_latest(cls._kept, kernels, None)
+            return kernels
+
+    def get(self, key: Hashable, make: Callable[[Model], Kernel]) -> Kernel:
+        """The kernel for `key`, which `make` compiles if need be."""
+        kernel = self.made.get(key)
+        if kernel is None:
+            with jit.compiling():
+                for op, recorded in self._definitions:
+                    if definition(op)[0] != recorded:
+                        raise ReplayError(
+                            f"the rules of the op {op.name!r} have changed since they were "
+                            "recorded. Compile the function again"
+                        )
+                kernel = self.made.get(key) or make(self.model)
+                _keep_latest(self.made, key, kernel, 2 * _KEPT)
+        return kernel
+
+
+def _keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
+    cache.pop(key, None)
+    cache[key] = value
+    if len(cache) > size:
+        del cache[next(iter(cache))]

@@ -1,0 +1,1 @@
+"""On top of the stages: whole epochs of gradient descent in one native call."""

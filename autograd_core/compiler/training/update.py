@@ -1,0 +1,101 @@
+"""Run an update rule, which is written once in scalars: on arrays, or traced for native code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core import ops
+from autograd_core.arrays.bulk import get_data, get_grad, set_data
+from autograd_core.compiler.graph import INPUT, Term
+from autograd_core.compiler.passes.lower import MachineGraph
+from autograd_core.compiler.runtime.inputs import as_floats
+from autograd_core.compiler.runtime.kernel import Floats
+from autograd_core.compiler.training.steps import Update
+from autograd_core.value import Value
+
+UpdateRule = Callable[..., tuple[Any, Sequence[Any]]]
+"""`rule(weight, grad, state, settings, rate, step)` gives the new weight and the new state.
+
+`state` and `settings` are tuples of numbers that belong to the weight, and `step` counts from 1.
+"""
+
+
+def update(
+    weights: Sequence[Value],
+    rule: UpdateRule,
+    state: Floats,
+    *,
+    rate: float,
+    step: int,
+    settings: Any = None,
+    max_norm: float | None = None,
+) -> None:
+    """Move each weight by one step of `rule`, from its `.grad`.
+
+    `state` and `settings` have a column for each weight, and `state` is changed in place. With
+    `max_norm`, the gradient is first scaled down to at most that length.
+    """
+    settings = checked_settings(len(weights), state, settings, max_norm)
+    data, grad = get_data(weights), get_grad(weights)
+    data, state[:] = on_arrays(rule, data, grad, state, settings, rate, step, max_norm)
+    set_data(weights, data)
+
+
+def checked_settings(count: int, state: Floats, settings: Any, max_norm: float | None) -> Floats:
+    """Check what comes with a rule for `count` weights. Returns the settings as an array."""
+    if not isinstance(state, np.ndarray) or state.dtype != np.float64:
+        raise TypeError(f"state must be an array of float64, got {state!r:.60}")
+    table = np.empty((0, count)) if settings is None else as_floats(settings, "settings")
+    for name, array in ("state", state), ("settings", table):
+        if array.shape[1:] != (count,):
+            raise ValueError(f"{name} needs a column for each of {count} weights: {array.shape}")
+    if max_norm is not None and not max_norm > 0:
+        raise ValueError(f"max_norm must be positive, got {max_norm}")
+    return table
+
+
+def on_arrays(
+    rule: UpdateRule,
+    data: Floats,
+    grad: Floats,
+    state: Floats,
+    settings: Floats,
+    rate: float,
+    step: int,
+    max_norm: float | None,
+) -> tuple[Floats, Floats]:
+    """The new weights and state."""
+    with np.errstate(all="ignore"):
+        if max_norm is not None:
+            grad = grad * _clipping(ops.sqrt(grad @ grad), max_norm)
+        clock = np.float64(rate), np.float64(step)
+        results = _results(rule, data, grad, tuple(state), tuple(settings), *clock)
+    table = np.empty((len(results), len(data)))
+    for line, result in zip(table, results, strict=True):
+        line[:] = result
+    return table[0], table[1:]
+
+
+def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
+    """The rule as a graph, together with the averaging and clipping of a summed gradient."""
+    graph = MachineGraph()
+    inputs: list[Any] = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
+    rate, step, count, squares, max_norm, total, weight, *rest = inputs
+    scale = 1 / count
+    if clips:
+        scale = scale * _clipping(ops.sqrt(squares) * scale, max_norm)
+    state = tuple(rest[:states])
+    results = _results(rule, weight, total * scale, state, tuple(rest[states:]), rate, step)
+    return Update(graph, [graph.node(result) for result in results], settings, clips)
+
+
+def _clipping(norm: Any, max_norm: Any) -> Any:
+    return ops.minimum(max_norm / (norm + 1e-6), 1.0)
+
+
+def _results(rule: UpdateRule, weight: Any, grad: Any, state: Any, *others: Any) -> list[Any]:
+    new_weight, new_state = rule(weight, grad, state, *others)
+    if len(new_state) != len(state):
+        raise ValueError(f"the rule was given {len(state)} states, but returned {len(new_state)}")
+    return [new_weight, *new_state]
