@@ -1,16 +1,9 @@
 """Write scalars, see every gradient, train at native speed."""
 
-from autograd_core import pictures
+from autograd_core import calculus, compiler, pictures
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
-from autograd_core.calculus.anomaly import detect_anomaly
-from autograd_core.calculus.gradcheck import gradcheck
-from autograd_core.calculus.primitive import primitive
-from autograd_core.calculus.transforms import grad, gradients, hessian, jacobian, value_and_grad
-from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
-from autograd_core.compiler.program import Program, compile
-from autograd_core.compiler.runtime.threads import get_threads, set_threads
-from autograd_core.compiler.training.descent import Descent
-from autograd_core.compiler.training.update import update
+from autograd_core.calculus import *  # noqa: F403
+from autograd_core.compiler import *  # noqa: F403
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
 from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
@@ -56,14 +49,9 @@ from autograd_core.value import COMPILED, Value
 
 __all__ = [
     "COMPILED",
-    "Descent",
-    "DivergenceError",
-    "EagerWarning",
     "Explanation",
     "Op",
     "Picture",
-    "Program",
-    "ReplayError",
     "Scope",
     "Tape",
     "Value",
@@ -74,10 +62,8 @@ __all__ = [
     "arctan2",
     "argmax",
     "clip",
-    "compile",
     "cos",
     "cosh",
-    "detect_anomaly",
     "dot",
     "draw",
     "erf",
@@ -90,13 +76,7 @@ __all__ = [
     "gelu",
     "get_data",
     "get_grad",
-    "get_threads",
-    "grad",
-    "gradcheck",
-    "gradients",
-    "hessian",
     "hypot",
-    "jacobian",
     "leaky_relu",
     "leaves",
     "log",
@@ -109,14 +89,12 @@ __all__ = [
     "minimum",
     "no_grad",
     "pictures",
-    "primitive",
     "relu",
     "scope",
     "scoped",
     "sech",
     "set_data",
     "set_grad",
-    "set_threads",
     "sigmoid",
     "sin",
     "sinh",
@@ -128,7 +106,7 @@ __all__ = [
     "take",
     "tan",
     "tanh",
-    "update",
-    "value_and_grad",
     "where",
 ]
+__all__ += calculus.__all__
+__all__ += compiler.__all__

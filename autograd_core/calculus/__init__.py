@@ -1,1 +1,17 @@
 """Derivatives of whole functions, and checks on them, built on the engine."""
+
+from autograd_core.calculus.anomaly import detect_anomaly
+from autograd_core.calculus.gradcheck import gradcheck
+from autograd_core.calculus.primitive import primitive
+from autograd_core.calculus.transforms import grad, gradients, hessian, jacobian, value_and_grad
+
+__all__ = [
+    "detect_anomaly",
+    "grad",
+    "gradcheck",
+    "gradients",
+    "hessian",
+    "jacobian",
+    "primitive",
+    "value_and_grad",
+]

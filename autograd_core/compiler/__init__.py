@@ -4,3 +4,21 @@
 
 Each stage reads a `Graph` and is described in its module. `Program` and `Descent` drive them.
 """
+
+from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
+from autograd_core.compiler.program import Program, compile
+from autograd_core.compiler.runtime.threads import get_threads, set_threads
+from autograd_core.compiler.training.descent import Descent
+from autograd_core.compiler.training.update import update
+
+__all__ = [
+    "Descent",
+    "DivergenceError",
+    "EagerWarning",
+    "Program",
+    "ReplayError",
+    "compile",
+    "get_threads",
+    "set_threads",
+    "update",
+]
