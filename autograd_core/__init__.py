@@ -1,6 +1,6 @@
 """Write scalars, see every gradient, train at native speed."""
 
-from autograd_core import calculus, compiler, pictures
+from autograd_core import calculus, compiler, files, pictures
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
 from autograd_core.calculus import *  # noqa: F403
 from autograd_core.compiler import *  # noqa: F403
@@ -71,6 +71,7 @@ __all__ = [
     "exp",
     "explain",
     "expm1",
+    "files",
     "floor",
     "gaussian",
     "gelu",

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from autograd_core import files
 from autograd_core.pictures.layout import LayoutError, render
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot")
@@ -47,7 +48,7 @@ class Picture:
             if suffix == ".png":
                 digraph.graph_attr.setdefault("dpi", _PNG_DPI)
             content = render(digraph.source, suffix[1:])
-        Path(path).write_bytes(content)
+        files.replace(path, content)
 
     def __repr__(self) -> str:
         return f"<Picture: {self.description}>"

@@ -13,6 +13,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from autograd_core import files
 from autograd_core.pictures import folding, style
 from autograd_core.pictures.drawing import Drawing, check_options
 from autograd_core.pictures.layout import LayoutError
@@ -74,9 +75,9 @@ class Explanation:
 
     def html(self) -> str:
         """One self-contained page, which needs no kernel and no network."""
-        files = resources.files(__package__)
+        folder = resources.files(__package__)
         page, css, script = (
-            (files / f"stepper.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
+            (folder / f"stepper.{suffix}").read_text("utf-8") for suffix in ("html", "css", "js")
         )
         data = json.dumps([self._plain(step) for step in self._steps], separators=(",", ":"))
         return Template(page).substitute(
@@ -96,7 +97,7 @@ class Explanation:
                 f"an explanation saves as .html or .txt; got {os.fspath(path)!r}. "
                 "For an image, use its .picture.save"
             )
-        Path(path).write_text(self.html() if suffix == ".html" else f"{self!r}\n", "utf-8")
+        files.replace(path, (self.html() if suffix == ".html" else f"{self!r}\n").encode())
 
     def __repr__(self) -> str:
         rows = [("step", "pass", "what happens", "grad so far")]
