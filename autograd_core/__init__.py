@@ -45,10 +45,11 @@ from autograd_core.ops import (
 )
 from autograd_core.pictures import Explanation, Picture, draw, explain
 from autograd_core.tape import Tape
-from autograd_core.value import COMPILED, Value
+from autograd_core.value import COMPILED, Datum, Value
 
 __all__ = [
     "COMPILED",
+    "Datum",
     "Explanation",
     "Op",
     "Picture",

@@ -60,19 +60,20 @@ class Tape(Sequence[Value]):
 
     def table(self, grads: Sequence[float]) -> str:
         """The tape as text, showing these gradients."""
-        position = {value: i for i, value in enumerate(self._values)}
+        position = {value.serial: i for i, value in enumerate(self._values)}
         hidden = len(self) - _SHOWN
         shown = self[: _SHOWN // 2] + self[-_SHOWN // 2 :] if hidden > 0 else self._values
         rows = [("", "label", "op", "operands", "data", "grad")]
         for value in shown:
             operands = [
-                f"v{position[x]}" if isinstance(x, Value) else f"{x:.6g}" for x in value.operands
+                f"v{position[x.serial]}" if isinstance(x, Value) else f"{x:.6g}"
+                for x in value.operands
             ]
             if len(operands) > 6:
                 operands[4:-1] = ["..."]
-            numbers = f"{value:.6g}", f"{grads[position[value]]:.6g}"
+            numbers = f"{value:.6g}", f"{grads[position[value.serial]]:.6g}"
             rows.append(
-                (f"v{position[value]}", value.label, value.op, ", ".join(operands), *numbers)
+                (f"v{position[value.serial]}", value.label, value.op, ", ".join(operands), *numbers)
             )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -90,7 +91,7 @@ class Listing(NamedTuple):
     items: list[Any]
     ops: list[Op | None]
     operands: list[tuple[int, ...]]
-    position: dict[Value, int]
+    position: dict[int, int]  # By serial.
 
 
 def listing(roots: Iterable[Value], since: cython.longlong = 0) -> Listing:
@@ -109,8 +110,9 @@ def listing(roots: Iterable[Value], since: cython.longlong = 0) -> Listing:
                 ops.append(None)
                 operands.append(())
             else:
-                steps.append(position[operand])
-        position[value] = len(items)
+                behind: Value = operand
+                steps.append(position[behind._serial])
+        position[value._serial] = len(items)
         items.append(value)
         ops.append(value._op if steps else None)
         operands.append(tuple(steps))

@@ -31,6 +31,10 @@ cdef class Value:
     cdef object _label, __weakref__
 
 
+cdef class Datum(Value):
+    pass
+
+
 cdef long long new_stamp() noexcept
 cdef Value wide_node(Op op, double data, Edges edges)
 cdef tuple operands_of(Value node)

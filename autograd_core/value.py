@@ -88,7 +88,7 @@ class Value:
         self._stamp = self._written = 0
         self._serial = _clock = _clock + 1
         if cython.compiled:
-            _hide_from_collector(self, type(self) is not Value, None)
+            _hide_from_collector(self, type(self) is not Value and type(self) is not Datum, None)
 
     @property
     def data(self) -> float:
@@ -385,6 +385,40 @@ class Value:
         from autograd_core.pickling import reduce
 
         return reduce(self)
+
+
+@cython.cclass
+class Datum(Value):
+    """Datum(data, label="")\n--\n\nA number of the data, as `fit` and `predict` hand them out.
+
+    It passes no gradient on, so `int` accepts it and it finds its number in a dict or set. Made
+    from a `Value`, it is that value detached.
+    """
+
+    if not cython.compiled:
+        __slots__ = ()
+
+    def __init__(self, data: Any, label: Text = "") -> None:
+        if not isinstance(data, Value):
+            Value.__init__(self, data, label)
+            return
+        source: Value = data
+        Value.__init__(self, source._data, label)
+        self._op = ops.detach
+        if OPEN and current().recorder is not None:
+            self._a, self._da, self._db, self._cut = source, 0.0, 0.0, True
+            _announced(self)
+
+    def __int__(self) -> int:
+        return self.__index__()
+
+    def __hash__(self) -> int:
+        if OPEN and current().recorder is not None and self == self:  # NaN has a guard of its own.
+            current().recorder.tested(self, self._data)
+        return hash(self._data) if self._data == self._data else 0
+
+    def __eq__(self, other: object) -> Value:  # type: ignore[override]
+        return _test(ops.equal, self, other)  # C inherits comparisons only along with the hash.
 
 
 # The forward pass

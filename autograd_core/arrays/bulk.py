@@ -54,7 +54,7 @@ def add_grad(values: list[Value], grad: NDArray[np.float64]) -> None:
 def leaves(items: Iterable[object]) -> list[Value]:
     """The `Value`s among the items, a flat sequence, that no op made: each once, in order."""
     if not cython.compiled:  # A debugger may ask in the middle of a pass, so spare its stamps.
-        return list({x: None for x in items if isinstance(x, Value) and x._op is None})
+        return [*{x.serial: x for x in items if isinstance(x, Value) and x._op is None}.values()]
     candidates: list[Any] = items if type(items) is list else list(items)
     found: list[Value] = []
     with WALKING:

@@ -40,7 +40,7 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
         if not isinstance(x, Value):
             raise TypeError(f"gradients needs Values, got {type(x).__name__}: {x!r:.60}")
     steps = listing([y, *xs], since=min((x.serial for x in xs), default=now()))
-    targets = [steps.position[x] for x in xs]
+    targets = [steps.position[x.serial] for x in xs]
     recording = modes.current().recorder is not None
 
     def decide(cut: Any) -> Any:
@@ -49,7 +49,7 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
     active = dependents(steps.operands, targets)
     sweep = _ReverseOnValues(steps.ops, steps.operands, steps.items, active, decide)
     with modes.switched(grad=True):
-        results = sweep.run(steps.position[y], targets)
+        results = sweep.run(steps.position[y.serial], targets)
         # A slope can be an existing node, whose label and gradient are not the caller's to share.
         return [+result if isinstance(result, Value) else Value(result) for result in results]
 

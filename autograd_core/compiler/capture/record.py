@@ -94,7 +94,7 @@ class _Recorder:
         self.events: list[Any] = []  # Nodes, and for each test a tuple.
         self.refusal: str | None = None
         self.graph = Graph()
-        self.nodes = {x: self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
+        self.nodes = {x.serial: self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
         self.captured: list[Value] = []
         self.vetted: dict[Op, Hashable] = {}
 
@@ -127,7 +127,7 @@ class _Recorder:
                 passing = passing & (test if outcome is True else test == outcome)
                 passed = passed + passing
             elif operands := event.operands:
-                nodes[event] = graph.apply(self._vetted(event.rule), self._nodes(operands))
+                nodes[event.serial] = graph.apply(self._vetted(event.rule), self._nodes(operands))
         results = list(self._nodes(outputs))
         ops_made = len(self.events) - len(guards)
         return Recording(
@@ -145,9 +145,9 @@ class _Recorder:
     def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
         nodes = []
         for x in operands:
-            node = self.graph.constant(x) if type(x) is float else self.nodes.get(x)
+            node = self.graph.constant(x) if type(x) is float else self.nodes.get(x.serial)
             if node is None:
-                node = self.nodes[x] = self._leaf(x)
+                node = self.nodes[x.serial] = self._leaf(x)
             nodes.append(node)
         return tuple(nodes)
 
