@@ -3,7 +3,15 @@
 from autograd_core.calculus.anomaly import detect_anomaly
 from autograd_core.calculus.gradcheck import gradcheck
 from autograd_core.calculus.primitive import primitive
-from autograd_core.calculus.transforms import grad, gradients, hessian, jacobian, value_and_grad
+from autograd_core.calculus.transforms import (
+    grad,
+    gradients,
+    hessian,
+    hvp,
+    jacobian,
+    jvp,
+    value_and_grad,
+)
 
 __all__ = [
     "detect_anomaly",
@@ -11,7 +19,9 @@ __all__ = [
     "gradcheck",
     "gradients",
     "hessian",
+    "hvp",
     "jacobian",
+    "jvp",
     "primitive",
     "value_and_grad",
 ]

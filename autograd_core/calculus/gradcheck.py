@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core.arrays.bulk import get_data
-from autograd_core.calculus.transforms import Function, as_argument, as_outputs, is_scalar, jacobian
+from autograd_core.calculus.structure import is_scalar
+from autograd_core.calculus.transforms import Function, as_argument, as_outputs, jacobian
 from autograd_core.functions import scalars
 from autograd_core.modes import no_grad
 from autograd_core.value import Value, peek

@@ -13,7 +13,8 @@ from typing import Any
 from autograd_core import ops
 from autograd_core.op import Op
 
-_Message = tuple[Any, Any]  # What one consumer sends, and whether its edge is live.
+Edge = tuple[int, Any, Any]  # Which operand, the slope in it, and when the edge is cut.
+Message = tuple[Any, Any]  # What one edge sends, and whether it is live.
 _SHORT_SUM = 16  # More terms than this are summed in one node.
 
 
@@ -48,7 +49,7 @@ class Reverse:
     ) -> None:
         self.rules, self.operands, self.items = rules, operands, items
         self.active, self.decide = active, decide
-        self._inbox: dict[int, list[_Message]] = {}
+        self._inbox: dict[int, list[Message]] = {}
         self._queue: list[int] = []
 
     def run(self, root: int, targets: Sequence[int]) -> list[Any]:
@@ -57,7 +58,7 @@ class Reverse:
         self.send(root, 1.0, True)
         while self._queue:
             step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
-            delta, live = _collect(self._inbox.pop(step))
+            delta, live = collect(self._inbox.pop(step))
             if step in found:
                 found[step] = masked(delta, live)
             if self.operands[step]:
@@ -74,20 +75,43 @@ class Reverse:
 
     def visit(self, step: int, delta: Any, live: Any) -> None:
         """Pass a step's delta on to its operands."""
-        op: Any = self.rules[step]
         behind = self.operands[step]
         wanted = [self.active[operand] for operand in behind]
-        if True not in wanted:
-            return
-        operands, result = [self.items[operand] for operand in behind], self.items[step]
-        cuts = op.cuts(operands, result) if op.cut_rules else None
-        for i, slope in enumerate(op.slopes(operands, result, wanted)):
-            if slope is None:
-                continue
-            cut = False if cuts is None else self.decide(cuts[i])
+        if True in wanted:
+            for i, slope, cut in self.edges(step, wanted):
+                self.send(behind[i], *sent(slope, delta, live, cut))
+
+    def edges(self, step: int, wanted: list[bool]) -> list[Edge]:
+        """The step's `open_edges`."""
+        op: Any = self.rules[step]
+        operands = [self.items[operand] for operand in self.operands[step]]
+        return open_edges(op, operands, self.items[step], wanted, self.decide)
+
+
+def open_edges(
+    op: Op,
+    operands: Sequence[Any],
+    result: Any,
+    wanted: Sequence[bool],
+    decide: Callable[[Any], Any],
+) -> list[Edge]:
+    """A node's wanted edges, less those that have no slope or are known to be cut."""
+    cuts = op.cuts(operands, result) if op.cut_rules else None
+    edges = []
+    for i, slope in enumerate(op.slopes(operands, result, wanted)):
+        if slope is not None:
+            cut = False if cuts is None else decide(cuts[i])
             if cut is not True:
-                edge = live if cut is False else ~cut if live is True else live & ~cut
-                self.send(behind[i], _times(slope, delta), edge)
+                edges.append((i, slope, cut))
+    return edges
+
+
+def sent(slope: Any, delta: Any, live: Any, cut: Any) -> Message:
+    """What an edge makes of a delta, or of a tangent, that means something where `live` holds."""
+    live = live if cut is False else ~cut if live is True else live & ~cut
+    if type(slope) is float and abs(slope) == 1:
+        return delta if slope > 0 else -delta, live
+    return slope if type(delta) is float and delta == 1 else slope * delta, live
 
 
 def masked(delta: Any, live: Any) -> Any:
@@ -95,8 +119,8 @@ def masked(delta: Any, live: Any) -> Any:
     return delta if live is True else ops.where(live, delta, 0.0)
 
 
-def _collect(messages: list[_Message]) -> _Message:
-    """Sum what the consumers sent. Returns the delta, and where it is live."""
+def collect(messages: list[Message]) -> Message:
+    """Sum what the edges sent. Returns the sum, and where it is live."""
     if len(messages) == 1:
         return messages[0]
     lives = list({id(live): live for _, live in messages}.values())
@@ -106,9 +130,3 @@ def _collect(messages: list[_Message]) -> _Message:
         terms = [masked(*message) for message in messages]
         live = any(live is True for live in lives) or reduce(ops.logical_or, lives)
     return reduce(operator.add, terms) if len(terms) <= _SHORT_SUM else ops.total(*terms), live
-
-
-def _times(slope: Any, delta: Any) -> Any:
-    if type(slope) is float and abs(slope) == 1:
-        return delta if slope > 0 else -delta
-    return slope if type(delta) is float and delta == 1 else slope * delta

@@ -64,9 +64,9 @@ def test_x_in_any_form(x):
     assert grad(lambda x: x[0] * x[1] ** 2)(x).tolist() == [4, 4]
 
 
-@pytest.mark.parametrize("x", ["12", None, [[1, 2]], np.eye(2), {0: 1}, pd.DataFrame([[1, 2]])])
-def test_x_that_is_no_flat_sequence_is_refused(x):
-    with pytest.raises(TypeError, match="sequence of numbers"):
+@pytest.mark.parametrize("x", ["12", None, [1, "2"], np.array([1j]), np.ma.masked_equal([1, 2], 2)])
+def test_x_that_is_not_made_of_numbers_is_refused(x):
+    with pytest.raises(TypeError, match=r"^x.* number"):
         grad(ac.sum)(x)
 
 
