@@ -3,18 +3,18 @@
 import importlib
 from types import ModuleType
 
-from nn.curvature import Conditioning, conditioning
-from nn.diagram import draw
+from nn.extras.curvature import Conditioning, conditioning
+from nn.extras.laws import delta, hebb, hopfield, kohonen, winners
 from nn.history import History
-from nn.laws import delta, hebb, hopfield, kohonen, winners
 from nn.layers import MLP, Layer, Neuron, Sequential
 from nn.losses import binary_cross_entropy, cross_entropy, half_sse, hinge, mse
 from nn.module import Module
 from nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
-from nn.plots import plot_decision_boundary
+from nn.pictures.diagram import draw
+from nn.pictures.plots import plot_decision_boundary
 from nn.schedules import CosineDecay, StepDecay, Warmup
 from nn.sharing import Conv2d, Recurrent
-from nn.storage import load, save
+from nn.support.storage import load, save
 from nn.training import fit
 
 __all__ = [

@@ -21,11 +21,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import autograd_core as ac
-from nn import checks
-from nn.data import Array
 from nn.layers import MLP
 from nn.losses import binary_cross_entropy, cross_entropy, half_sse
 from nn.optimizers import SGD, Adam, Optimizer
+from nn.support import checks
+from nn.support.data import Array
 from nn.training import fit
 
 _ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}  # scikit-learn's names, and ours.

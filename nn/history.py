@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from nn.pictures.plots import axes
+
 
 @dataclass(repr=False)
 class History:
@@ -17,11 +19,30 @@ class History:
     best_epoch: int | None = None
     """With `patience`, the index of the epoch at which the watched loss was lowest."""
 
-    def plot(self, *args: Any, **kwargs: Any) -> Any:
-        """Draw the loss curves with matplotlib."""
-        from nn.plots import plot_history
+    def plot(self, ax: Any = None, *, log: bool | None = None) -> Any:
+        """Plot the loss of each epoch on `ax` or a new figure, and return the axes.
 
-        return plot_history(self, *args, **kwargs)
+        By default the scale is logarithmic where the loss is positive and spans a factor of 100.
+        """
+        if not self.loss:
+            raise ValueError("this history has no finished epoch to plot")
+        ax = axes(ax, (6, 3.6))
+        for label, curve in ("training", self.loss), ("validation", self.val_loss):
+            if curve:
+                marker = "." if len(curve) <= 30 else ""
+                ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=label)
+        if self.best_epoch is not None:
+            ax.axvline(self.best_epoch + 1, color="grey", linestyle=":", label="best epoch")
+        losses = [*self.loss, *self.val_loss]
+        if log is None:
+            log = 0 < 100 * min(losses) <= max(losses)
+        ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.grid(alpha=0.25)
+        if len(ax.lines) > 1:
+            ax.legend(frameon=False)
+        return ax
 
     def latest(self) -> dict[str, float]:
         """The last point of each curve that has any."""

@@ -9,11 +9,11 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
-from nn import checks
-from nn.data import flat
 from nn.functions import ACTIVATIONS, COMPETITIONS, GAINS, SUMMATIONS, Function, choose, name_of
 from nn.module import Module
 from nn.shuffling import Seed
+from nn.support import checks
+from nn.support.data import flat
 
 
 class Neuron(Module):

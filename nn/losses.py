@@ -10,7 +10,7 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.data import flat
+from nn.support.data import flat
 
 
 def mse(output: Any, target: Any) -> Value:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.data import Array, eagerly, flat, shaped, table
+from nn.support.data import Array, eagerly, flat, shaped, table
 
 EAGER_ROWS = 100
 """Up to this many rows, running a model is quicker than recording it."""

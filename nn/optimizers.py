@@ -11,10 +11,10 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
-from nn import checks
-from nn.data import Array
 from nn.schedules import Schedule
 from nn.shuffling import Shuffler
+from nn.support import checks
+from nn.support.data import Array
 
 Parameters = Iterable[Value] | Iterable[Mapping[str, Any]]
 Scalars = tuple[Any, ...]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nn import checks
+from nn.support import checks
 
 Schedule = Callable[[int], float]
 

@@ -7,12 +7,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import autograd_core as ac
-from nn import checks
-from nn.data import flat
 from nn.functions import Function
 from nn.layers import Layer, describe, inputs
 from nn.module import Module
 from nn.shuffling import Seed
+from nn.support import checks
+from nn.support.data import flat
 
 
 class Recurrent(Module):

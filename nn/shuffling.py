@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from nn import checks
+from nn.support import checks
 
 Seed = int | np.random.Generator | None
 

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 import autograd_core as ac
-from nn import checks
-from nn.data import Array, Samples, eagerly, samples
 from nn.history import History
 from nn.optimizers import Optimizer
-from nn.progress import Progress
 from nn.shuffling import Seed, orders
+from nn.support import checks
+from nn.support.data import Array, Samples, eagerly, samples
+from nn.support.progress import Progress
 
 # Epochs go to the native loop in bunches: large enough to hide the cost of a call, and small
 # enough to keep the progress bar moving and the table of row orders small.

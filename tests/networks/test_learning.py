@@ -11,7 +11,8 @@ from sklearn.model_selection import train_test_split
 import autograd_core as ac
 import nn
 from autograd_core import Value
-from nn import MLP, demo
+from nn import MLP
+from nn.extras import demo
 
 pytestmark = pytest.mark.filterwarnings("error::autograd_core.EagerWarning")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.data import Array, samples
 from nn.module import Module
+from nn.support.data import Array, samples
 
 MAX_WEIGHTS = 4000
 """The Hessian takes the square of this in memory, and its eigenvalues the cube in time."""

@@ -1,43 +1,16 @@
-"""Plots of training, drawn with matplotlib: loss curves and decision regions."""
+"""Plots with matplotlib: decision regions, and the axes that every plot starts from."""
 
 from typing import Any
 
 import numpy as np
 
-from nn import checks
-from nn.data import Array, table
-from nn.history import History
 from nn.module import Module
+from nn.support import checks
+from nn.support.data import Array, table
 
 # Okabe and Ito's palette. Markers tell classes apart too, and after it runs out.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
 _MARKERS = "o^sDvP*"
-
-
-def plot_history(history: History, ax: Any = None, *, log: bool | None = None) -> Any:
-    """Plot the loss of each epoch on `ax` or a new figure, and return the axes.
-
-    By default the scale is logarithmic where the loss is positive and spans a factor of 100.
-    """
-    if not history.loss:
-        raise ValueError("this history has no finished epoch to plot")
-    ax = _axes(ax, (6, 3.6))
-    for label, curve in ("training", history.loss), ("validation", history.val_loss):
-        if curve:
-            marker = "." if len(curve) <= 30 else ""
-            ax.plot(range(1, len(curve) + 1), curve, marker=marker, label=label)
-    if history.best_epoch is not None:
-        ax.axvline(history.best_epoch + 1, color="grey", linestyle=":", label="best epoch")
-    losses = [*history.loss, *history.val_loss]
-    if log is None:
-        log = 0 < 100 * min(losses) <= max(losses)
-    ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(alpha=0.25)
-    if len(ax.lines) > 1:
-        ax.legend(frameon=False)
-    return ax
 
 
 def plot_decision_boundary(
@@ -76,7 +49,7 @@ def plot_decision_boundary(
         raise ValueError(f"threshold is for one output, but the model has {outputs.shape[1]}")
     classes = _classes(labels, outputs.shape[1])
 
-    ax = _axes(ax, (5.8, 4.2))
+    ax = axes(ax, (5.8, 4.2))
     scores = outputs[len(points) :].T.reshape(-1, resolution, resolution)
     winners = scores.argmax(axis=0)
     for k in np.unique(winners):
@@ -107,7 +80,8 @@ def plot_decision_boundary(
     return ax
 
 
-def _axes(ax: Any, size: tuple[float, float]) -> Any:
+def axes(ax: Any, size: tuple[float, float]) -> Any:
+    """`ax`, or if that is None the axes of a new figure."""
     if ax is not None:
         return ax
     try:

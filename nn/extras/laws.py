@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import autograd_core as ac
-from nn import checks
-from nn.data import Array, table
 from nn.layers import Layer
+from nn.support import checks
+from nn.support.data import Array, table
 
 
 def hebb(layer: Layer, X: Any, y: Any = None, *, rate: float = 1.0, epochs: int = 1) -> None:

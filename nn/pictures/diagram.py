@@ -7,9 +7,9 @@ from typing import Any
 
 import autograd_core as ac
 from autograd_core import Value
-from nn import checks
 from nn.layers import Layer, Neuron, Sequential
 from nn.module import Module
+from nn.support import checks
 
 style = ac.pictures.style
 

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import autograd_core as ac
 import nn
 
-FIXTURE = Path(__file__).parent / "data" / "version_1.safetensors"
+FIXTURE = Path(__file__).parents[1] / "data" / "version_1.safetensors"
 X = np.random.default_rng(0).normal(size=(20, 2))
 Y = X[:, 0] * X[:, 1]
 

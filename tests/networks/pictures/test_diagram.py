@@ -1,5 +1,5 @@
 import pytest
-from sketches import all_words, groups, outline, words, worked_example
+from pictures.sketches import all_words, groups, outline, words, worked_example
 
 import nn
 from autograd_core import Value

@@ -5,11 +5,8 @@ The file holds numbers and JSON only, so loading it runs no code.
 
 import json
 import os
-import shutil
-import uuid
 from functools import cache
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,10 +15,10 @@ import safetensors.numpy
 
 import autograd_core as ac
 from autograd_core import Value
-from nn import checks
 from nn.module import Module, parts
 from nn.optimizers import Optimizer
 from nn.shuffling import Shuffler
+from nn.support import checks
 
 FORMAT = "autograd-core"
 VERSION = "1"
@@ -49,7 +46,7 @@ def save(model: Module, path: FilePath, *, optimizer: Optimizer | None = None) -
             },
             default=lambda array: array.tolist(),
         )
-    _write(Path(path).resolve(), safetensors.numpy.save(tensors, metadata))
+    ac.files.replace(path, safetensors.numpy.save(tensors, metadata))
 
 
 def load(model: Module, path: FilePath, *, optimizer: Optimizer | None = None) -> None:
@@ -182,20 +179,3 @@ def _read(path: FilePath) -> tuple[Tensors, dict[str, str]]:
             return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
     except safetensors.SafetensorError as error:
         raise ValueError(f"it is truncated, or not a safetensors file ({error})") from None
-
-
-def _write(path: Path, content: bytes) -> None:
-    """Replace the file in one move, so that a crash leaves either the old one or the new."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if path.is_file():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
