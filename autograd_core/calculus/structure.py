@@ -78,6 +78,13 @@ class Structure:
             raise TypeError(f"{name} must hold plain numbers here: a Value would lose its gradient")
         return np.array(items, np.float64)
 
+    def place(self, item: int) -> str:
+        """The subscripts that lead to one of the flat items, such as `['w'][0, 2]`."""
+        for key, (part, span) in zip(self.keys, self._spans(), strict=True):
+            if item < span.stop:
+                return f"[{key!r}]{part.place(item - span.start)}"
+        return str(list(map(int, np.unravel_index(item, self.shape)))) if self.shape else ""
+
     def _arrays(self, x: Any, name: str) -> Iterator[tuple[NDArray[Any], str]]:
         """Each number or array of `x` as an array, with a name for it."""
         if self.shape is not None:

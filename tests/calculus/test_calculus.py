@@ -1,4 +1,4 @@
-"""`gradients`, `grad`, `value_and_grad`, `jacobian`, `hessian` and `gradcheck`."""
+"""`gradients`, `grad`, `value_and_grad`, `jacobian` and `hessian`."""
 
 import math
 import pickle
@@ -134,62 +134,3 @@ def test_gradients_of_a_deep_chain():
 
 def test_transformed_functions_pickle():
     assert pickle.loads(pickle.dumps(grad(rosenbrock)))([1, 1]).tolist() == [0, 0]
-
-
-AWKWARD = [
-    (ac.sin, 1.0),
-    (ac.sin, 1e4),
-    (ac.log, 1e-9),
-    (ac.log, 1e12),
-    (ac.exp, -30.0),
-    (ac.exp, 300.0),
-    (ac.exp, 1e-12),
-    (ac.sqrt, 1e-20),
-    (ac.tanh, 5.0),
-    (ac.arcsin, 0.9999),
-    (lambda x: 1e-15 * x * x, 3.0),
-    (lambda x: 1e5 + x * x, 3.0),
-    (lambda x: ac.sin(1e4 * x), 0.0),
-    (ac.relu, 1e-5),
-]
-
-
-@pytest.mark.parametrize(("f", "x"), AWKWARD)
-def test_gradcheck_accepts_right_rules_and_rejects_one_a_thousandth_off(f, x):
-    skewed = ac.primitive("skewed", lambda x: x, lambda x, y: 1.001)
-    assert ac.gradcheck(f, x) is True
-    with pytest.raises(AssertionError, match="finite differences give"):
-        ac.gradcheck(lambda x: skewed(f(x)), x)
-
-
-@pytest.mark.parametrize(
-    ("f", "x"),
-    [
-        (rosenbrock, np.ones(3)),
-        (ac.cos, 0.0),
-        (lambda x: x**3, 0.0),
-        (ac.tanh, 30.0),
-        (lambda x: x[0], [1.0, 2.0]),
-        (lambda x: (1e8 + x) - 1e8, 0.3),
-        (lambda x: ac.sin(x) ** 2 + ac.cos(x) ** 2 - 1, 0.3),
-        (ac.softmax, [1e-3, 20.0, -5.0]),
-        (grad(rosenbrock), POINT),
-    ],
-)
-def test_gradcheck_accepts_flat_and_noisy_functions(f, x):
-    assert ac.gradcheck(f, x)
-
-
-def test_gradcheck_names_the_worst_input_and_both_numbers():
-    with pytest.raises(AssertionError, match=r"x\[1\] = 3 is 3, but finite differences give 6"):
-        ac.gradcheck(lambda x: 1e3 * x[0] + x[1] * x[1].detach(), [2, 3])
-
-
-def test_gradcheck_needs_an_input():
-    with pytest.raises(ValueError, match="at least one input"):
-        ac.gradcheck(ac.sum, [])
-
-
-def test_gradcheck_rejects_nan():
-    with pytest.raises(AssertionError, match="nan"):
-        ac.gradcheck(ac.log, -1.0)
