@@ -1,114 +1,25 @@
-"""Write scalars, see every gradient, train at native speed."""
+"""Write scalars, see every gradient, train at native speed.
 
-from autograd_core import calculus, compiler, files, pictures
+The engine is four files, to be read in this order: ops.py, value.py, backward.py and tape.py.
+"""
+
+from autograd_core import calculus, compiler, files, ops, pictures
+from autograd_core.arrays import ufuncs as _ufuncs  # noqa: F401 (it fills a table)
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
 from autograd_core.calculus import *  # noqa: F403
 from autograd_core.compiler import *  # noqa: F403
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
 from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
-from autograd_core.ops import (
-    arccos,
-    arcsin,
-    arcsinh,
-    arctan,
-    arctan2,
-    clip,
-    cos,
-    cosh,
-    erf,
-    erfc,
-    exp,
-    expm1,
-    floor,
-    gaussian,
-    gelu,
-    hypot,
-    leaky_relu,
-    log,
-    log1p,
-    log2,
-    log10,
-    maximum,
-    minimum,
-    relu,
-    sech,
-    sigmoid,
-    sin,
-    sinh,
-    softplus,
-    sqrt,
-    step,
-    tan,
-    tanh,
-    where,
-)
+from autograd_core.ops import *  # noqa: F403
 from autograd_core.pictures import Explanation, Picture, draw, explain
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Datum, Value
 
-__all__ = [
-    "COMPILED",
-    "Datum",
-    "Explanation",
-    "Op",
-    "Picture",
-    "Scope",
-    "Tape",
-    "Value",
-    "arccos",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "argmax",
-    "clip",
-    "cos",
-    "cosh",
-    "dot",
-    "draw",
-    "erf",
-    "erfc",
-    "exp",
-    "explain",
-    "expm1",
-    "files",
-    "floor",
-    "gaussian",
-    "gelu",
-    "get_data",
-    "get_grad",
-    "hypot",
-    "leaky_relu",
-    "leaves",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logsumexp",
-    "maximum",
-    "mean",
-    "minimum",
-    "no_grad",
-    "pictures",
-    "relu",
-    "scope",
-    "scoped",
-    "sech",
-    "set_data",
-    "set_grad",
-    "sigmoid",
-    "sin",
-    "sinh",
-    "softmax",
-    "softplus",
-    "sqrt",
-    "step",
-    "sum",
-    "take",
-    "tan",
-    "tanh",
-    "where",
-]
+__all__ = ["COMPILED", "Datum", "Op", "Scope", "Tape", "Value", "no_grad", "scope", "scoped"]
+__all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
+__all__ += ["get_data", "get_grad", "leaves", "set_data", "set_grad"]
+__all__ += ["Explanation", "Picture", "draw", "explain", "files", "pictures"]
+__all__ += ops.__all__
 __all__ += calculus.__all__
 __all__ += compiler.__all__

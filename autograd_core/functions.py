@@ -17,10 +17,10 @@ from autograd_core.op import as_float
 from autograd_core.value import Scalar
 
 if not cython.compiled:
-    from autograd_core.edges import Edges, edges_to
+    from autograd_core.support.edges import Edges, edges_to
     from autograd_core.value import Value, peek, wide_node
 else:
-    from cython.cimports.autograd_core.edges import Edges, edges_to
+    from cython.cimports.autograd_core.support.edges import Edges, edges_to
     from cython.cimports.autograd_core.value import Value, peek, wide_node
     from cython.cimports.cpython.ref import Py_INCREF
     from cython.cimports.cpython.tuple import PyTuple_New, PyTuple_SET_ITEM

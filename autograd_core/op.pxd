@@ -1,9 +1,9 @@
-cdef class Op:
-    cdef dict __dict__
-    cdef object __weakref__
-    cdef readonly object name, value, validity, ufunc, libm
+from autograd_core.support.dispatch cimport Dispatcher
+
+
+cdef class Op(Dispatcher):
+    cdef readonly object value, validity, ufunc, libm
     cdef readonly tuple partials, cut_rules
-    cdef readonly int arity
     cdef readonly bint builtin
 
     cdef double _evaluate(self, tuple operands) except? -1

@@ -1,25 +1,20 @@
 # cython: annotation_typing=False, infer_types=True, auto_pickle=False
-# mypy: disable-error-code="overload-overlap"
 """What an op is: a record of rules that run on floats, arrays, `Value`s and symbols alike.
 
-The records themselves are in `ops`.
+The records themselves are in `ops`, and `Dispatcher` makes them callable.
 """
 
 from __future__ import annotations
 
 import inspect
-import numbers
-import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from types import MethodType
-from typing import TYPE_CHECKING, Any, Self, overload
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-if TYPE_CHECKING:
-    from autograd_core.value import Value
+from autograd_core import pickling
+from autograd_core.support.dispatch import Dispatcher
+from autograd_core.support.dispatch import as_float as as_float
 
 Rule = Callable[..., Any]
 
@@ -27,16 +22,7 @@ TABLE: dict[str, Op] = {}
 """The built-in ops, by name."""
 
 
-def as_float(number: Any) -> float | None:
-    """Convert a real number of any Python or NumPy type. Anything else gives None."""
-    if isinstance(number, (float, int)):
-        return float(number)
-    if isinstance(number, np.ndarray) and number.ndim == 0:
-        number = number[()]
-    return float(number) if isinstance(number, (numbers.Real, np.bool_)) else None
-
-
-class Op:
+class Op(Dispatcher):
     """One differentiable operation. Call it on numbers, `Value`s or arrays of either.
 
     `value(*operands)` gives the result. Each rule in `partials` takes `(*operands, result)` and
@@ -148,56 +134,6 @@ class Op:
             "Write them with this library's ops"
         )
 
-    @overload
-    def __call__(self, *operands: float) -> float: ...
-    @overload
-    def __call__(self, *operands: Value | float) -> Value: ...
-    @overload
-    def __call__(self, *operands: ArrayLike | Value | Sequence[Value | float]) -> NDArray[Any]: ...
-    def __call__(self, *operands: Any) -> Any:
-        if len(operands) != self.arity and self.arity >= 0:
-            raise TypeError(f"{self.name} takes {self.arity} operand(s), got {len(operands)}")
-        plain = True
-        for operand in operands:
-            kind = type(operand)
-            if kind is not float and kind is not bool and kind is not int:
-                plain = False
-                # `Value`s and symbols know how to apply an op to their own kind.
-                apply = getattr(kind, "_apply", None)
-                if apply is not None:
-                    result = apply(operand, self, operands)
-                    if result is not NotImplemented:
-                        return result
-        return self._evaluate(operands) if plain else self._broadcast(operands)
-
-    def _broadcast(self, operands: Sequence[Any]) -> Any:
-        floats: list[Any] = [as_float(operand) for operand in operands]
-        if None not in floats:
-            result = self.evaluate(floats)
-            # The lenient retries above count on np.float64 staying np.float64.
-            return np.float64(result) if np.float64 in map(type, operands) else result
-        arrays = [np.asarray(operand) for operand in operands]
-        for operand, array in zip(operands, arrays, strict=True):
-            # NumPy wraps any object at all in an array with no axes.
-            wrapped = array.dtype == object and not array.ndim and not hasattr(array[()], "_apply")
-            if wrapped or array.dtype.kind not in "biufO":
-                raise TypeError(f"{self.name} needs real numbers or Values, got {operand!r:.60}")
-        with np.errstate(all="ignore"):
-            if object in [array.dtype for array in arrays]:
-                return np.frompyfunc(self, len(arrays), 1)(*arrays)
-            if not self.builtin:  # A user's rules may take only one float at a time.
-                return np.frompyfunc(self, len(arrays), 1)(*arrays).astype(np.float64)
-            rule = self.ufunc or self.value
-            return np.asarray(rule(*[np.asarray(a, np.float64) for a in arrays]), np.float64)
-
-    @overload
-    def __get__(self, instance: None, owner: Any) -> Self: ...
-    @overload
-    def __get__(self, instance: Value, owner: Any) -> Callable[..., Value]: ...
-    def __get__(self, instance: Any, owner: Any) -> Any:
-        # Binding as a function does makes `ac.exp(x)` and `x.exp()` one object.
-        return self if instance is None else MethodType(self, instance)
-
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 
@@ -205,13 +141,7 @@ class Op:
         return self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        if self.builtin:
-            return builtin, (self.name,)
-        if getattr(sys.modules.get(self.__module__), self.name, None) is self:
-            return str(self.name)
-        parameters = " ".join(self.parameters)
-        rebuild = partial(Op, cuts=self.cut_rules, parameters=parameters, module=self.__module__)
-        return rebuild, (self.name, self.__doc__, self.value, *self.partials)
+        return (builtin, (self.name,)) if self.builtin else pickling.reduce_own_op(self)
 
 
 class WideOp(Op):

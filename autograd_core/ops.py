@@ -221,4 +221,10 @@ logsumexp = WideOp("logsumexp", "The logarithm of the sum of exponentials.", _lo
 softmax = Op("softmax", "One output of a softmax, from its logit a and the logsumexp b of all.",
              lambda a, b: exp(a - b), lambda a, b, y: y, lambda a, b, y: -y)
 
+# What `autograd_core` itself offers. The rest are reached by operators, or through `functions`.
+__all__ = ["arccos", "arcsin", "arcsinh", "arctan", "arctan2", "clip", "cos", "cosh", "erf", "erfc",
+           "exp", "expm1", "floor", "gaussian", "gelu", "hypot", "leaky_relu", "log", "log1p",
+           "log2", "log10", "maximum", "minimum", "relu", "sech", "sigmoid", "sin", "sinh",
+           "softplus", "sqrt", "step", "tan", "tanh", "where"]
+
 # fmt: on

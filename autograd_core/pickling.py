@@ -5,15 +5,21 @@ reached, its operands are in the pickler's memo, so nothing recurses more than a
 that are pickled together still share their nodes.
 """
 
+from __future__ import annotations
+
 import copyreg
+import sys
 import threading
 import weakref
-from typing import Any
+from contextlib import nullcontext
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from autograd_core import modes
-from autograd_core.op import Op
-from autograd_core.tape import outdated
-from autograd_core.value import Value, link
+
+if TYPE_CHECKING:
+    from autograd_core.op import Op
+    from autograd_core.value import Value
 
 _local = threading.local()
 
@@ -29,15 +35,15 @@ class _Progress:
         return tuple, ()
 
 
-def reduce(node: Value) -> tuple[Any, ...]:
+def reduce(node: Value, base: type) -> tuple[Any, ...]:
     """The reduction of a node, as `pickle` and `copy.deepcopy` want it."""
-    return restore, (_prelude(node), *_fields(node)), _extras(node)
+    return restore, (_prelude(node), *_fields(node)), _extras(node, base)
 
 
-def shallow_copy(node: Value) -> Value:
+def shallow_copy(node: Value, base: type) -> Value:
     """A new node with the same operands."""
     twin = restore(None, *_fields(node))
-    for attributes in _extras(node) or ():
+    for attributes in _extras(node, base) or ():
         for name, attribute in (attributes or {}).items():
             object.__setattr__(twin, name, attribute)
     return twin
@@ -56,19 +62,24 @@ def restore(
     slopes: tuple[float | None, ...],
 ) -> Value:
     """Rebuild a node. Saved pickles fix this name and these parameters."""
-    if op is not None and operands:
-        with modes.switched(grad=True, detector=None):
-            node = link(op, data, operands, list(slopes))
-    else:
-        node = Value.__new__(kind)
-        Value.__init__(node, data)
+    with modes.switched(grad=True, detector=None) if modes.OPEN else nullcontext():
+        node = kind._rebuilt(op, data, operands, slopes)
     node.grad, node.label, node._op, node._scope = grad, label, op, scope
     node._written = node.serial if was_outdated else 0
     return node
 
 
+def reduce_own_op(op: Op) -> str | tuple[Any, ...]:
+    """The reduction of a user's op: its name if its module has it by that name, else its rules."""
+    if getattr(sys.modules.get(op.__module__), op.name, None) is op:
+        return str(op.name)
+    parameters = " ".join(op.parameters)
+    rebuild = partial(type(op), cuts=op.cut_rules, parameters=parameters, module=op.__module__)
+    return rebuild, (op.name, op.__doc__, op.value, *op.partials)
+
+
 def _fields(node: Value) -> tuple[Any, ...]:
-    record = node.data, node.grad, node.label, node.rule, node.scope, outdated(node)
+    record = node.data, node.grad, node.label, node.rule, node.scope, node._outdated()
     return type(node), *record, node.operands, node.slopes
 
 
@@ -95,11 +106,11 @@ def _prelude(node: Value) -> object:
     return progress, sorted(found[1:], key=lambda ancestor: ancestor.serial)
 
 
-def _extras(node: Value) -> tuple[dict[str, Any] | None, dict[str, Any]] | None:
-    """The attributes that a subclass added, in the form that `pickle` restores."""
-    if type(node) is Value:
+def _extras(node: Value, base: type) -> tuple[dict[str, Any] | None, dict[str, Any]] | None:
+    """The attributes that a subclass of `base` added, in the form that `pickle` restores."""
+    if type(node) is base:
         return None
     slot_names = copyreg._slotnames  # type: ignore[attr-defined]
-    added = set(slot_names(type(node))) - set(getattr(Value, "__slots__", ()))
+    added = set(slot_names(type(node))) - set(getattr(base, "__slots__", ()))
     slots = {name: getattr(node, name) for name in sorted(added) if hasattr(node, name)}
     return getattr(node, "__dict__", None), slots

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, overload
 
 import cython
 
+from autograd_core.backward import WALKING
 from autograd_core.op import Op
-from autograd_core.value import WALKING
 
 if not cython.compiled:
-    from autograd_core.value import Value, new_stamp, operands_of
+    from autograd_core.backward import new_stamp
+    from autograd_core.value import Value, operands_of
 else:
-    from cython.cimports.autograd_core.value import Value, new_stamp, operands_of
+    from cython.cimports.autograd_core.backward import new_stamp
+    from cython.cimports.autograd_core.value import Value, operands_of
 
 _SHOWN = 100  # Rows that a tape prints before it skips the middle.
 
@@ -138,14 +140,7 @@ def reaches_back(roots: Iterable[Value], since: cython.longlong) -> bool:
     return False
 
 
-def outdated(value: Value) -> bool:
-    """Whether the value's data or an operand's has been changed since it was computed."""
-    for operand in operands_of(value):
-        if type(operand) is not float:
-            behind: Value = operand
-            if value._written or behind._written > value._serial:
-                return True
-    return False
+outdated = Value._outdated
 
 
 @cython.cfunc

@@ -1,17 +1,14 @@
 # The C types of value.py, where the fields are explained.
 
-from autograd_core.edges cimport Edges, edges_to
 from autograd_core.modes cimport Mode, current
 from autograd_core.op cimport Op
+from autograd_core.support.edges cimport Edges, edges_to
 
 cdef extern from "Python.h":
-    void _untrack "PyObject_GC_UnTrack" (object)
     size_t _address "(size_t)" (object)
 
-cdef long long _clock, _latest_walk
-cdef bint _any_cyclic
-cdef list OPEN, _ballast
-cdef object _lock, _unlock
+cdef long long _clock
+cdef list OPEN
 cdef Op add, subtract, multiply, divide, power, negative, rectifier
 
 
@@ -35,7 +32,6 @@ cdef class Datum(Value):
     pass
 
 
-cdef long long new_stamp() noexcept
 cdef Value wide_node(Op op, double data, Edges edges)
 cdef tuple operands_of(Value node)
 cdef int note_access(str what) except -1

@@ -1,9 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True, cpow=True, auto_pickle=False
-"""`Value`, a number that remembers how it was computed, and the backward pass over those memories.
+"""`Value`, a number that remembers how it was computed: one node of the graph.
 
 Each operation makes one node, which holds its operands and the local derivative along each edge.
-`backward` needs no calculus, then: it multiplies and adds. To follow `w * x` to `w.grad`, read
-`Value.__mul__`, `_node`, `Value.backward`, `_count_consumers` and `_sweep`.
+To follow `w * x` to `w.grad`, read `Value.__mul__` and `_node`, and then backward.py.
 
 Cython compiles this file with the C types in value.pxd. Without a C compiler it runs as it stands.
 """
@@ -11,28 +10,29 @@ Cython compiles this file with the C types in value.pxd. Without a C compiler it
 from __future__ import annotations
 
 import math
-import os
-import threading
 from collections.abc import Callable, Sequence
 from types import NotImplementedType
 from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 
 import cython
 
-from autograd_core import ops
-from autograd_core.arrays import ufuncs
-from autograd_core.edges import Edges
+from autograd_core import ops, pickling
+from autograd_core.arrays import protocols  # The operators need it, for `array * value`.
 from autograd_core.modes import OPEN, Mode
 from autograd_core.op import Op, as_float
 from autograd_core.ops import add, divide, multiply, negative, power, subtract
 from autograd_core.ops import relu as rectifier
+from autograd_core.support.edges import Edges
 
-if not cython.compiled:  # Stand-ins for what the compiled build gets from C.
-    from autograd_core.edges import edges_to
+if cython.compiled:
+    from cython.cimports.autograd_core.backward import accumulate
+    from cython.cimports.autograd_core.support.memory import blank_node, hide_from_collector
+else:  # The compiled build gets the others from value.pxd.
+    from autograd_core.backward import accumulate
     from autograd_core.modes import current
+    from autograd_core.support.edges import edges_to
 
-    _allocate = object.__new__
-    _address = _untrack = id  # Only C can hide an object from the cycle collector.
+    _allocate, _address = object.__new__, id
 
 COMPILED: bool = cython.compiled
 """Whether this is the compiled build."""
@@ -40,8 +40,7 @@ COMPILED: bool = cython.compiled
 Scalar: TypeAlias = "Value | float"
 Text: TypeAlias = str  # Under its own name, Cython would refuse subclasses such as NumPy's.
 
-_clock = 0  # Ticks for every node made and every walk over the graph.
-_latest_walk = 0  # The stamp of the latest such walk.
+_clock = 0  # Ticks for every node made.
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
@@ -88,7 +87,7 @@ class Value:
         self._stamp = self._written = 0
         self._serial = _clock = _clock + 1
         if cython.compiled:
-            _hide_from_collector(self, type(self) is not Value and type(self) is not Datum, None)
+            hide_from_collector(self, type(self) is not Value and type(self) is not Datum, None)
 
     @property
     def data(self) -> float:
@@ -168,15 +167,9 @@ class Value:
 
     def backward(self) -> None:
         """Find the derivative of this value with respect to everything that it depends on."""
-        leaf: Value
         if OPEN:
             note_access("calls backward()")
-        try:  # `with WALKING` would add a twentieth to a small graph's time.
-            _lock()
-            for leaf in _sweep(self, True):
-                leaf._grad += leaf._delta
-        finally:
-            _unlock()
+        accumulate(self)
 
     def detach(self) -> Value:
         """The same number, cut off from the gradient."""
@@ -370,21 +363,35 @@ class Value:
         return format(self._data, spec) if spec else str(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return ufuncs.call(ufunc, method, inputs, options)
+        return protocols.call_ufunc(ufunc, method, inputs, options)
 
     def conjugate(self) -> Self:
         """This value, as it is real. NumPy's `std` and `var` ask for it."""
         return self
 
     def __copy__(self) -> Any:
-        from autograd_core.pickling import shallow_copy  # It builds on this module.
-
-        return shallow_copy(self)
+        return pickling.shallow_copy(self, Value)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from autograd_core.pickling import reduce
+        return pickling.reduce(self, Value)
 
-        return reduce(self)
+    @classmethod
+    def _rebuilt(cls, op: Op | None, data: float, operands: Any, slopes: Any) -> Value:
+        """A node with these edges, or none, for `pickling` to fill in."""
+        if op is not None and operands:
+            return link(op, data, operands, list(slopes))
+        node: Value = cls.__new__(cls)
+        Value.__init__(node, data)
+        return node
+
+    def _outdated(self) -> bool:
+        """Whether this value's data or an operand's has been changed since it was computed."""
+        for operand in operands_of(self):
+            if type(operand) is not float:
+                behind: Value = operand
+                if self._written or behind._written > self._serial:
+                    return True
+        return False
 
 
 @cython.cclass
@@ -439,7 +446,7 @@ def _node(
     global _clock
     node: Value
     if cython.compiled:
-        node = _blank_node(op, a, b, edges)
+        node = blank_node(op, a, b, edges)
     else:
         node = _allocate(Value)
         node._label = node._scope = None
@@ -555,140 +562,6 @@ def _severed(node: Value) -> Value:
     return node
 
 
-# The backward pass
-
-WALKING = threading.RLock()
-"""Held during a walk over the graph, which works in the nodes themselves: threads share them."""
-_lock, _unlock = WALKING.acquire, WALKING.release
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock, after_in_parent=_unlock, after_in_child=_unlock)
-
-
-def new_stamp() -> cython.longlong:
-    """A number that no node has yet, for a walk to mark the nodes that it has met."""
-    global _clock, _latest_walk
-    stamp: cython.longlong = _clock + 1
-    _clock = _latest_walk = stamp
-    return stamp
-
-
-@cython.cfunc
-def _count_consumers(root: Value, stamp: cython.longlong) -> cython.int:
-    """Reset each node under `root` for a new pass, and count in `_waiting` the edges to it.
-
-    Here and in `_sweep`, each kind of edge is written out: a call for each would cost the plain
-    build a tenth of its time.
-    """
-    node: Value
-    a: Value | None
-    b: Value | None
-    root._stamp = stamp
-    met = [root]
-    for node in met:
-        node._delta = 0.0
-        node._live = False
-        a, b = node._a, node._b
-        if a is not None:
-            if a._stamp == stamp:
-                a._waiting += 1
-            else:
-                a._stamp = stamp
-                a._waiting = 1
-                met.append(a)
-        if b is not None:
-            if b._stamp == stamp:
-                b._waiting += 1
-            else:
-                b._stamp = stamp
-                b._waiting = 1
-                met.append(b)
-        if node._edges is not None:
-            for operand in node._edges.operands:
-                if type(operand) is not float:
-                    c: Value = operand
-                    if c._stamp == stamp:
-                        c._waiting += 1
-                    else:
-                        c._stamp = stamp
-                        c._waiting = 1
-                        met.append(c)
-    return 0
-
-
-@cython.cfunc
-def _sweep(root: Value, keep: cython.bint) -> list[Value]:
-    """Give each node under `root` its `_delta`, and return the leaves. Inner nodes may `keep` it.
-
-    A cut edge, or a node that only cut edges lead to, sends nothing. Sending 0 would not do, as the
-    slope may be infinite or NaN.
-    """
-    node: Value
-    a: Value | None
-    b: Value | None
-    i: cython.Py_ssize_t
-    detector = current().detector if OPEN else None
-    stamp: cython.longlong = new_stamp()
-    _count_consumers(root, stamp)
-    root._delta = 1.0
-    root._live = True
-    leaves: list[Value] = []
-    ready = [root]
-    for node in ready:  # A node joins the list once it has heard from every consumer.
-        a, b = node._a, node._b
-        delta: float = node._delta
-        sends: cython.bint = node._live and not node._cut
-        if detector is not None and node._live:
-            detector.reached(node, delta)
-        if a is None and b is None and node._edges is None:
-            leaves.append(node)
-        elif keep:
-            node._grad = delta
-        if a is not None:
-            if sends:
-                a._delta += node._da * delta
-                a._live = True
-            if a._waiting > 1:
-                a._waiting -= 1
-            else:
-                ready.append(a)
-        if b is not None:
-            if sends:
-                b._delta += node._db * delta
-                b._live = True
-            if b._waiting > 1:
-                b._waiting -= 1
-            else:
-                ready.append(b)
-        if node._edges is not None:
-            edges = node._edges
-            for i, operand in enumerate(edges.operands):
-                if type(operand) is not float:
-                    c: Value = operand
-                    if sends and not (edges.cut is not None and edges.cut[i]):
-                        c._delta += edges.slopes[i] * delta
-                        c._live = True
-                    if c._waiting > 1:
-                        c._waiting -= 1
-                    else:
-                        ready.append(c)
-    # The lock keeps out other threads, but not this one's signal handler or debugger.
-    if _latest_walk != stamp:
-        raise RuntimeError("backward() was interrupted by another walk over a graph. Call it again")
-    return leaves
-
-
-def deltas(root: Value, targets: Sequence[Value]) -> list[float]:
-    """The derivative of `root` with respect to each target, without touching any `.grad`."""
-    target: Value
-    found = []
-    with WALKING:
-        _sweep(root, False)
-        for target in targets:
-            found.append(target._delta if target._stamp == root._stamp else 0.0)
-    return found
-
-
 # Helpers
 
 
@@ -733,54 +606,3 @@ def _text(label: object) -> str:
     if not isinstance(label, str):
         raise TypeError(f"a label must be a str, got {type(label).__name__}: {label!r:.60}")
     return "".join(label)  # A plain str, even from a subclass.
-
-
-# Memory, in the compiled build
-
-_any_cyclic = False  # Whether any node so far has been `_cyclic`.
-
-# Python returns a large graph's memory to the system, an arena of 1 MB at a time, and the next
-# graph must fault it in again. A spare node now and then holds on to the latest 64 arenas at most.
-_ballast: list[Value | None] = [None] * 64
-
-
-@cython.cfunc
-@cython.inline
-def _blank_node(op: Op, a: Value | None, b: Value | None, edges: Edges | None) -> Value:
-    """A node for this op and these operands, whose fields are all still 0 or None."""
-    if _clock % 2048 == 0:  # Thrice in each arena.
-        _ballast[_clock // 2048 % len(_ballast)] = Value.__new__(Value)
-    node: Value = Value.__new__(Value)
-    _hide_from_collector(node, not op.builtin or (_any_cyclic and _has_cyclic(a, b, edges)), edges)
-    return node
-
-
-@cython.cfunc
-@cython.inline
-@cython.exceptval(check=False)
-def _hide_from_collector(node: Value, cyclic: cython.bint, edges: Edges | None) -> cython.void:
-    """Spare the cycle collector this node. On large graphs it would take half the time.
-
-    Operands are older than their consumers, so only a subclass's attributes or a user's op can
-    close a cycle. Such nodes, and all that depend on them, are `cyclic` and stay in sight.
-    """
-    global _any_cyclic
-    node._cyclic = cyclic
-    if cyclic:
-        _any_cyclic = True
-        return
-    _untrack(node)
-    if edges is not None:
-        _untrack(edges)
-        _untrack(edges.operands)
-
-
-@cython.cfunc
-@cython.exceptval(check=False)
-def _has_cyclic(a: Value | None, b: Value | None, edges: Edges | None) -> cython.bint:
-    if edges is None:
-        return (a is not None and a._cyclic) or (b is not None and b._cyclic)
-    for operand in edges.operands:
-        if type(operand) is not float and cython.cast(Value, operand)._cyclic:
-            return True
-    return False

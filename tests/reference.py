@@ -157,15 +157,17 @@ def _case(op, point):
             corners = [a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)]
             found = mp.fsum(corners) / (4 * steps[i] * steps[j])
         noise = abs(at()) * mpf(10) ** (20 - digits) / (steps[i] * steps[j])
-        return found if abs(found) > noise else None
+        return found if abs(found) > noise else 0 if noise < sys.float_info.min else None
 
     with mp.workdps(digits):
         if at() is None:
             return None
         if mp.isnan(at()):
             return Case(point, math.nan, [math.nan] * n, [[None] * n] * n)
-        if op.name == "detach" or _rounded(at()) is None:
-            return Case(point, _rounded(at()), [None] * n, [[None] * n] * n)
+        if _rounded(at()) is None:
+            return Case(point, None, [None] * n, [[None] * n] * n)
+        if op.name == "detach":
+            return Case(point, point[0], [0.0], [[0.0]])
         gradient = [slope(i) for i in range(n)]
         hessian = [[_rounded(curvature(*sorted((i, j)))) for j in range(n)] for i in range(n)]
         change = sum(abs(x * (slope or 0)) for x, slope in zip(point, gradient, strict=True))

@@ -10,12 +10,15 @@ import cython
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autograd_core.value import WALKING, now
+from autograd_core.backward import WALKING
+from autograd_core.value import now
 
 if not cython.compiled:
-    from autograd_core.value import Value, new_stamp, note_access
+    from autograd_core.backward import new_stamp
+    from autograd_core.value import Value, note_access
 else:
-    from cython.cimports.autograd_core.value import Value, new_stamp, note_access
+    from cython.cimports.autograd_core.backward import new_stamp
+    from cython.cimports.autograd_core.value import Value, note_access
 
 
 def get_data(values: Iterable[Value]) -> NDArray[np.float64]:

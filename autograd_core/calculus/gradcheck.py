@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core import modes
+from autograd_core.backward import deltas
 from autograd_core.calculus.structure import flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.tape import ancestors
-from autograd_core.value import Value, deltas, now, peek
+from autograd_core.value import Value, now, peek
 
 _Floats = NDArray[np.float64]
 

@@ -5,7 +5,7 @@ from types import MethodType
 from typing import Any, NoReturn
 
 from autograd_core import ops
-from autograd_core.arrays import ufuncs
+from autograd_core.arrays import protocols
 from autograd_core.op import TABLE, Op, Rule
 
 
@@ -50,7 +50,7 @@ class Symbol:
         return self._apply(ops.equal, (self, 0.0))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return ufuncs.call(ufunc, method, inputs, options)
+        return protocols.call_ufunc(ufunc, method, inputs, options)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("it tests a number with `if`, where it needs ac.where")

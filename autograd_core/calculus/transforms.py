@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core import modes
+from autograd_core.backward import deltas
 from autograd_core.calculus import forward
 from autograd_core.calculus.reverse import Edge, Reverse, dependents, open_edges
 from autograd_core.calculus.structure import NUMBER, flatten, is_scalar, map_values
 from autograd_core.functions import scalars
 from autograd_core.tape import listing, outdated, reaches_back
-from autograd_core.value import Value, deltas, now, peek
+from autograd_core.value import Value, now, peek
 
 Function = Callable[..., Any]
 

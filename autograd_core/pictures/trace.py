@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograd_core import modes, ops
+from autograd_core.backward import deltas
 from autograd_core.modes import Scope
 from autograd_core.pictures import style
 from autograd_core.tape import Tape
-from autograd_core.value import Value, deltas
+from autograd_core.value import Value
 
 # Nothing else tells an input from a weight, as both are leaves: x, x1, x[0], x_t, y, target...
 _INPUT_LABEL = re.compile(r"(x|y|t|inputs?|targets?)(?![a-z])", re.IGNORECASE)

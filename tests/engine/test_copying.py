@@ -100,6 +100,23 @@ def test_a_saved_pickle_opens_on_either_build():
     assert ac.gradients(ac.gradients(y, [x])[0], [x])[0].data == 2
 
 
+def test_a_pickle_of_version_0_1_opens_whole():
+    saved = pickle.loads((Path(__file__).parent / "version_0_1.pickle").read_bytes())
+    x = saved["x"]
+    assert len(saved["terms"]) == 56
+    for i, term in enumerate(saved["terms"]):  # Each op of that version, with x as every operand.
+        again = term.rule(*term.operands)
+        assert (term.data, term.slopes) == (again.data, again.slopes)
+        assert (term.scope.name, term.scope.parent.name) == (f"term {i}", "outer")
+        assert all(operand is x for operand in term.operands)
+    assert (saved["frozen"].op, saved["frozen"].operands, saved["frozen"].data) == ("*", (), 2)
+    assert (saved["w"].data, saved["w"].grad, saved["tape"][-1] is saved["stale"]) == (5, 4, True)
+    with pytest.raises(RuntimeError, match="changed"):
+        ac.gradients(saved["stale"], [saved["w"]])
+    assert saved["own"](x, 3).slopes == (3, None)
+    assert saved["functions"] == [ac.tanh, ac.softmax, ac.sum, ac.mean, ac.exp]
+
+
 def test_a_subclass_computes_like_a_value():
     p = Parameter(3.0, frozen=False)
     y = 2 * p * p + ac.dot([p], [p]) + ac.maximum(p, 0) + p.relu()

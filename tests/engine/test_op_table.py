@@ -23,6 +23,8 @@ CANCELLING = {
     "sigmoid": lambda case: 1.0 if abs(case.point[0]) < 0.01 else 0.0,
     "logsumexp": lambda case: 1.0,
     "hypot": lambda case: 1 / case.value,
+    # The mixed derivative changes sign on the diagonals.
+    "arctan2": lambda case: abs(case.hessian[0][0] or 0) * (len(set(map(abs, case.point))) == 1),
 }
 
 
@@ -62,9 +64,10 @@ def test_values_and_slopes_against_mpmath(op):
 
 @every_op
 def test_second_derivatives_against_mpmath(op):
+    assert sum(case.hessian[-1][-1] is not None for case in cases(op)) >= 10
     for case in cases(op):
-        if case.value is None or (op is ops.power and case.point == (1e-200, 1e-200)):
-            continue  # In the latter, a**(b - 2) overflows on the way.
+        if case.value is None or (op in (ops.power, ops.arctan2) and case.point == (1e-200,) * 2):
+            continue  # In the latter, terms of the size of 1 / a**2 overflow on the way.
         hessian = ac.hessian(lambda x: op(*x))(case.point)
         floor = 4e-16 * CANCELLING[op.name](case) if op.name in CANCELLING else 0.0
         for got, want in zip(hessian.flat, itertools.chain(*case.hessian), strict=True):

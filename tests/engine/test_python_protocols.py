@@ -1,11 +1,14 @@
 """`Value` among the rest of Python: conversions, NumPy, pandas, help, types and imports."""
 
+import ast
+import graphlib
 import inspect
 import math
 import pydoc
 import subprocess
 import sys
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -216,6 +219,22 @@ def test_importing_loads_no_heavy_library():
     heavy = "{'llvmlite', 'graphviz', 'matplotlib', 'sklearn', 'scipy'}"
     code = f"import sys, autograd_core, nn; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_engine_has_no_circle_of_imports():
+    def imported(node):
+        if isinstance(node, ast.ImportFrom):
+            yield from [node.module, *[f"{node.module}.{alias.name}" for alias in node.names]]
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            for child in ast.iter_child_nodes(node):
+                yield from imported(child)
+
+    root, graph = Path(ac.__file__).parent, {}
+    for path in [*root.glob("[a-z]*.py"), *root.glob("support/*.py"), *root.glob("arrays/*.py")]:
+        name = ".".join(path.relative_to(root.parent).with_suffix("").parts)
+        graph[name] = set(imported(ast.parse(path.read_text(encoding="utf-8"))))
+    assert "autograd_core.backward" in graph["autograd_core.value"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 TYPED = """

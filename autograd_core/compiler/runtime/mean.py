@@ -7,12 +7,13 @@ import numpy as np
 
 from autograd_core import modes, ops
 from autograd_core.arrays.bulk import get_data
+from autograd_core.backward import deltas
 from autograd_core.compiler.passes.derive import loss_task, value_task
 from autograd_core.compiler.runtime.kernel import Floats, Indices
 from autograd_core.compiler.runtime.paths import Path, Paths, naming_row
 from autograd_core.functions import dot
 from autograd_core.tape import ancestors
-from autograd_core.value import Value, deltas, now, peek
+from autograd_core.value import Value, now, peek
 
 _EAGER_ROWS = 16  # Rows that share one eager graph, and the fewest worth trying natively again.
 
