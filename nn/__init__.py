@@ -7,7 +7,14 @@ from nn.extras.curvature import Conditioning, conditioning
 from nn.extras.laws import delta, hebb, hopfield, kohonen, winners
 from nn.history import History
 from nn.layers import MLP, Layer, Neuron, Sequential
-from nn.losses import binary_cross_entropy, cross_entropy, half_sse, hinge, mse
+from nn.losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_with_logits,
+    cross_entropy,
+    half_sse,
+    hinge,
+    mse,
+)
 from nn.module import Module
 from nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from nn.pictures.diagram import draw
@@ -36,6 +43,7 @@ __all__ = [
     "StepDecay",
     "Warmup",
     "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
     "conditioning",
     "cross_entropy",
     "delta",

@@ -22,7 +22,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 import autograd_core as ac
 from nn.layers import MLP
-from nn.losses import binary_cross_entropy, cross_entropy, half_sse
+from nn.losses import binary_cross_entropy_with_logits, cross_entropy, half_sse
 from nn.optimizers import SGD, Adam, Optimizer
 from nn.support import checks
 from nn.support.data import Array
@@ -179,7 +179,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
         if self._warm and not np.array_equal(classes, self.classes_):
             raise ValueError(f"warm_start needs the classes {self.classes_}, got {classes}")
         if len(classes) == 2:
-            self._train(X, labels, 1, binary_cross_entropy)
+            self._train(X, labels, 1, binary_cross_entropy_with_logits)
         else:
             self._train(X, labels, len(classes), cross_entropy)
         self.classes_: NDArray[Any] = classes
