@@ -1,19 +1,24 @@
 # cython: auto_pickle=False, infer_types=True, warn.unreachable=False
-"""Per-thread switches that change how operations are recorded: `no_grad`, `scope`, observers."""
+"""Switches that change how operations are recorded: `no_grad`, `scope`, and observers.
+
+Each open `with` block is a `Mode` that lies on the one before it. A context variable holds the top
+one, so threads and asyncio tasks each have their own.
+"""
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import cython
 
 T = TypeVar("T")
 
-OPEN: list[None] = []
-"""One entry per switch that is on in any thread. While it is empty, ops skip the look-up."""
+OPEN: list[Mode] = []
+"""The blocks open in any thread or task, oldest first. While it is empty, ops skip the look-up."""
+_open_modes = OPEN  # The same, in a C variable.
 
 
 @cython.final
@@ -47,60 +52,95 @@ class Scope:
 
 
 class Mode:
-    """The switches of one thread."""
+    """The switches in force within one block. Only `switched` and the scopes may change them."""
 
-    def __init__(self) -> None:
-        self.scope: Any = None  # The innermost `Scope`.
-        self.grad = True
-        self.recorder: Any = None  # The compiler, while it records.
-        self.detector: Any = None  # `detect_anomaly`, while it is on.
-        self.plain = True  # None of the three above needs to hear of a new node.
-
-
-class _Local(threading.local):
-    def __init__(self) -> None:
-        self.mode = Mode()
+    if not cython.compiled:
+        scope: Any  # The innermost `Scope`.
+        grad: bool
+        recorder: Any  # The compiler, while it records.
+        detector: Any  # `detect_anomaly`, while it is on.
+        plain: bool  # None of the three above needs to hear of a new node.
+        _outer: Mode
+        _owner: object  # What opened the block; None once it has ended.
+        _switches: dict[str, Any] | None  # What the block sets; None if it sets only its scope.
 
 
-_LOCAL = _Local()
-_latest, _latest_thread = Mode(), 0
+def _outermost() -> Mode:
+    mode: Mode = Mode()
+    mode.scope = mode.recorder = mode.detector = None
+    mode.grad = mode.plain = mode._owner = True
+    return mode
+
+
+_MODE = ContextVar("autograd_core.mode", default=_outermost())  # noqa: B039 (it never changes)
+_set_mode = _MODE.set
 
 
 def current() -> Mode:
-    """This thread's switches."""
-    global _latest, _latest_thread
-    if cython.compiled:
-        # Looking in a thread-local costs as much as an op, so the last answer is kept.
-        thread = PyThreadState_GetID(PyThreadState_Get())  # noqa: F821 (declared in modes.pxd)
-        if thread != _latest_thread:
-            mode = _LOCAL.mode
-            _latest, _latest_thread = mode, thread
-        return _latest
-    return _LOCAL.mode
+    """The switches of this thread or task."""
+    top: Mode
+    if cython.compiled:  # noqa: SIM108 (mypy skips only a statement)
+        top = get_value(_MODE)  # noqa: F821 (declared in modes.pxd)
+    else:
+        top = _MODE.get()
+    if top._owner is not None:
+        return top
+    while top._outer._owner is None:
+        top._outer = top._outer._outer
+    return top._outer
+
+
+@cython.cfunc
+def _open(owner: object, switches: dict[str, Any] | None) -> Mode:
+    mode: Mode = Mode.__new__(Mode)
+    mode._outer, mode._owner, mode._switches = current(), owner, switches
+    mode.scope = mode._outer.scope
+    _inherit(mode)
+    _open_modes.append(mode)
+    _set_mode(mode)
+    return mode
+
+
+@cython.cfunc
+def _inherit(mode: Mode) -> cython.int:
+    outer = mode._outer
+    mode.grad, mode.recorder, mode.detector = outer.grad, outer.recorder, outer.detector
+    if mode._switches is not None:
+        mode.scope = outer.scope
+        for name, setting in mode._switches.items():
+            setattr(mode, name, setting)
+    mode.plain = mode.grad and mode.recorder is None and mode.detector is None
+
+
+@cython.cfunc
+def _close(mode: Mode) -> cython.int:
+    """End a block for every context that holds it, since any of them may finish a generator."""
+    inner: Mode
+    in_turn = _open_modes[-1] is mode
+    _open_modes.remove(mode)
+    if not in_turn:
+        changed = [mode]
+        for inner in _open_modes[:]:  # Blocks that began within this one, and outlive it.
+            if inner._outer in changed:
+                if inner._outer is mode:
+                    inner._outer = mode._outer
+                _inherit(inner)
+                changed.append(inner)
+    mode._owner = mode._switches = mode.recorder = mode.detector = None
 
 
 @contextmanager
 def switched(**switches: Any) -> Iterator[None]:
-    """Set some of this thread's switches for the length of a `with` block."""
-    mode = current()
-    before = {name: getattr(mode, name) for name in switches}
-    OPEN.append(None)
+    """Set some of this task's switches for the length of a `with` block."""
+    mode = _open(switched, switches)
     try:
-        _set(mode, switches)
         yield
     finally:
-        _set(mode, before)
-        OPEN.pop()
-
-
-def _set(mode: Mode, switches: dict[str, Any]) -> None:
-    for name, setting in switches.items():
-        setattr(mode, name, setting)
-    mode.plain = mode.grad and mode.recorder is None and mode.detector is None
+        _close(mode)
 
 
 def no_grad() -> AbstractContextManager[None]:
-    """Let no gradient flow through what this thread computes in the block, and keep no graph."""
+    """Let no gradient flow through what this task computes in the block, and keep no graph."""
     return switched(grad=False)
 
 
@@ -117,32 +157,33 @@ class scope:
 
     @cython.binding(False)  # A plain C method is quicker for `with` to look up.
     def __enter__(self) -> None:
-        mode = current()
-        OPEN.append(None)
+        mode = _open(self, None)
         mode.scope = _new_scope(self._name, -1, mode.scope)
 
     @cython.binding(False)
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        mode = current()
-        inner: Scope | None = mode.scope
-        if inner is not None:  # A generator can be closed by a thread that never entered.
-            mode.scope = inner._parent
-        OPEN.pop()
+        mode: Mode = current()
+        if mode._owner is self:
+            _close(mode)
+            return
+        for mode in _open_modes[::-1]:  # A generator can end out of turn, or in another thread.
+            if mode._owner is self:
+                _close(mode)
+                return
 
 
 def scoped(name: object, f: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """`[f(item) for item in items]`, with call `i` inside the scope `f"{name} {i}"`."""
-    mode, text = current(), str(name)
+    text, todo = str(name), list(items)
+    mode = _open(scoped, None)
     outer: Scope | None = mode.scope
     results: list[T] = []
-    OPEN.append(None)
     try:
-        for item in list(items):
+        for item in todo:
             mode.scope = _new_scope(text, len(results), outer)
             results.append(f(item))
     finally:
-        mode.scope = outer
-        OPEN.pop()
+        _close(mode)
     return results
 
 

@@ -116,7 +116,7 @@ def listing(roots: Iterable[Value], since: cython.longlong = 0) -> Listing:
                 steps.append(position[behind._serial])
         position[value._serial] = len(items)
         items.append(value)
-        ops.append(value._op if steps else None)
+        ops.append(value._rule if steps else None)
         operands.append(tuple(steps))
     return Listing(items, ops, operands, position)
 

@@ -16,7 +16,7 @@ cdef class Value:
     # What training touches in a weight comes first, to share a cache line with the header.
     cdef double _data, _grad
     cdef public long long _written
-    cdef public Op _op
+    cdef public Op _rule
     cdef long long _stamp
     cdef int _waiting
     cdef char _cut, _live, _cyclic

@@ -9,6 +9,7 @@ Cython compiles this file with the C types in value.pxd. Without a C compiler it
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from types import NotImplementedType
@@ -30,6 +31,7 @@ if cython.compiled:
 else:  # The compiled build gets the others from value.pxd.
     from autograd_core.backward import accumulate
     from autograd_core.modes import current
+    from autograd_core.support import memory
     from autograd_core.support.edges import edges_to
 
     _allocate, _address = object.__new__, id
@@ -40,7 +42,11 @@ COMPILED: bool = cython.compiled
 Scalar: TypeAlias = "Value | float"
 Text: TypeAlias = str  # Under its own name, Cython would refuse subclasses such as NumPy's.
 
-_clock = 0  # Ticks for every node made.
+_NO_CLOSURES = (
+    "a Value takes no children and has no _backward. ac.primitive makes a new op, as in "
+    "cube = ac.primitive('cube', lambda x: x**3, lambda x, y: 3 * x**2), and ac.explain(v) steps "
+    "through the backward pass"
+)
 
 
 @cython.trashcan(True)  # Freeing a long chain would otherwise overflow the C stack.
@@ -56,7 +62,7 @@ class Value:
         _data: float
         _grad: float
         _label: str | None
-        _op: Any  # An `Op`, or None for a leaf.
+        _rule: Any  # An `Op`, or None for a leaf.
         _scope: Any
         # Up to two operands, and the slope in each. For a constant, the operand is None and the
         # slope's place holds the constant.
@@ -77,15 +83,14 @@ class Value:
         __slots__ = (*__annotations__, "__weakref__")
 
     def __init__(self, data: SupportsFloat, label: Text = "") -> None:
-        global _clock
         self._data = data if type(data) is float else _real(data, "A Value holds")
         self._label = label if type(label) is str else _text(label)
         self._grad = 0.0
         self._cut = False
-        self._op = self._a = self._b = self._edges = None
+        self._rule = self._a = self._b = self._edges = None
         self._scope = current().scope if OPEN else None
         self._stamp = self._written = 0
-        self._serial = _clock = _clock + 1
+        self._serial = _tick()
         if cython.compiled:
             hide_from_collector(self, type(self) is not Value and type(self) is not Datum, None)
 
@@ -102,7 +107,7 @@ class Value:
             note_access("writes .data")
         number: float = data if type(data) is float else _real(data, ".data must be")
         if number != self._data:
-            self._written = _clock + 1  # Later than every node so far, and no later than the next.
+            self._written = _tick()
         self._data = number
 
     @property
@@ -128,12 +133,12 @@ class Value:
     @property
     def op(self) -> str:
         """The name of the operation that made this value; empty if none did."""
-        return "" if self._op is None else self._op.name
+        return "" if self._rule is None else self._rule.name
 
     @property
     def rule(self) -> Any:
         """The record of that operation in the op table, or None."""
-        return self._op
+        return self._rule
 
     @property
     def operands(self) -> tuple[Any, ...]:
@@ -169,6 +174,11 @@ class Value:
         """Find the derivative of this value with respect to everything that it depends on."""
         if OPEN:
             note_access("calls backward()")
+        if self._rule is not None and self._a is None and self._b is None and self._edges is None:
+            raise RuntimeError(
+                f"backward() has no graph to follow: this {self.op!r} was computed under no_grad, "
+                "or detached. Compute it outside no_grad, which a suspended generator may hold open"
+            )
         accumulate(self)
 
     def detach(self) -> Value:
@@ -338,7 +348,7 @@ class Value:
     def __int__(self) -> int:
         number = self.__index__()
         # NumPy comes here to store a result in an array of ints, and a whole number is mere luck.
-        if any(slope is not None for slope in self.slopes):
+        if self._rule is None or any(slope is not None for slope in self.slopes):
             raise TypeError(
                 f"turning {self!r} into an int would drop its gradient. Write int(x.floor()) if "
                 "that is meant, and dtype=object for an array that is to hold Values"
@@ -351,6 +361,10 @@ class Value:
             "place of math.exp(x), and so on, or ac.primitive for a function that is missing. An "
             "array needs dtype=object to hold Values. x.data is the bare number, with no gradient"
         )
+
+    def item(self) -> float:
+        """The bare number, with no gradient: `.data`, as NumPy and PyTorch spell it."""
+        return self.data
 
     def __hash__(self) -> int:
         return _address(self) >> 4
@@ -368,6 +382,26 @@ class Value:
     def conjugate(self) -> Self:
         """This value, as it is real. NumPy's `std` and `var` ask for it."""
         return self
+
+    # What the code in micrograd's lecture reads and writes.
+
+    @property
+    def _prev(self) -> set[Value]:
+        return {operand for operand in self.operands if isinstance(operand, Value)}
+
+    @property
+    def _op(self) -> str:
+        return self.op
+
+    @property
+    def _backward(self) -> NoReturn:
+        raise AttributeError(_NO_CLOSURES)
+
+    @_backward.setter
+    def _backward(self, closure: object) -> NoReturn:
+        raise AttributeError(_NO_CLOSURES)
+
+    # Copies
 
     def __copy__(self) -> Any:
         return pickling.shallow_copy(self, Value)
@@ -394,6 +428,10 @@ class Value:
         return False
 
 
+if not cython.compiled:
+    memory.free_without_recursion(Value)
+
+
 @cython.cclass
 class Datum(Value):
     """Datum(data, label="")\n--\n\nA number of the data, as `fit` and `predict` hand them out.
@@ -411,7 +449,7 @@ class Datum(Value):
             return
         source: Value = data
         Value.__init__(self, source._data, label)
-        self._op = ops.detach
+        self._rule = ops.detach
         if OPEN and current().recorder is not None:
             self._a, self._da, self._db, self._cut = source, 0.0, 0.0, True
             _announced(self)
@@ -443,7 +481,6 @@ def _node(
     edges: Edges | None = None,
 ) -> Value:
     """Make the node for one operation."""
-    global _clock
     node: Value
     if cython.compiled:
         node = blank_node(op, a, b, edges)
@@ -452,7 +489,7 @@ def _node(
         node._label = node._scope = None
         node._stamp = node._written = 0
         node._grad = 0.0
-    node._op = op
+    node._rule = op
     node._data = data
     node._a = a
     node._da = da
@@ -460,7 +497,7 @@ def _node(
     node._db = db
     node._cut = cut
     node._edges = edges
-    node._serial = _clock = _clock + 1
+    node._serial = _tick()
     return _announced(node) if OPEN else node
 
 
@@ -542,7 +579,7 @@ def _retry(operator: Callable[[float], Value], other: object) -> Value | NotImpl
 
 @cython.cfunc
 def _announced(node: Value) -> Value:
-    """Apply this thread's switches to a new node."""
+    """Apply this task's switches to a new node."""
     mode: Mode = current()
     node._scope = mode.scope
     if mode.plain:
@@ -553,7 +590,7 @@ def _announced(node: Value) -> Value:
         return node if mode.grad else _severed(node)
     # A recording must replay what no_grad hides, so the operands stay, behind a cut edge.
     mode.recorder.created(node)
-    return node if mode.grad or node._op is ops.detach else node.detach()
+    return node if mode.grad or node._rule is ops.detach else node.detach()
 
 
 @cython.cfunc
@@ -565,9 +602,25 @@ def _severed(node: Value) -> Value:
 # Helpers
 
 
+_clock = 0
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _tick() -> cython.longlong:
+    global _clock
+    _clock += 1
+    return _clock
+
+
+if not cython.compiled:  # Plain Python may have no GIL, and a count is atomic even so.
+    _tick = itertools.count(1).__next__
+
+
 def now() -> int:
-    """The lowest serial that a value made from now on can have."""
-    return _clock + 1
+    """A serial above that of every value so far, and below that of every value to come."""
+    return _tick()
 
 
 def peek(x: Any) -> float:
@@ -582,10 +635,10 @@ def operands_of(node: Value) -> tuple[Any, ...]:
     """`node.operands`, for compiled callers."""
     if node._edges is not None:
         return node._edges.operands
-    if node._op is None or (node._a is None and node._b is None):
+    if node._rule is None or (node._a is None and node._b is None):
         return ()
     a: object = float(node._da) if node._a is None else node._a
-    return (a,) if node._op.arity == 1 else (a, float(node._db) if node._b is None else node._b)
+    return (a,) if node._rule.arity == 1 else (a, float(node._db) if node._b is None else node._b)
 
 
 def note_access(what: str) -> cython.int:
@@ -604,5 +657,6 @@ def _real(number: object, context: str) -> float:
 
 def _text(label: object) -> str:
     if not isinstance(label, str):
-        raise TypeError(f"a label must be a str, got {type(label).__name__}: {label!r:.60}")
+        hint = f". Unlike micrograd's, {_NO_CLOSURES}" if isinstance(label, (tuple, set)) else ""
+        raise TypeError(f"a label must be a str, got {type(label).__name__}: {label!r:.60}{hint}")
     return "".join(label)  # A plain str, even from a subclass.

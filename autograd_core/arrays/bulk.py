@@ -57,7 +57,7 @@ def add_grad(values: list[Value], grad: NDArray[np.float64]) -> None:
 def leaves(items: Iterable[object]) -> list[Value]:
     """The `Value`s among the items, a flat sequence, that no op made: each once, in order."""
     if not cython.compiled:  # A debugger may ask in the middle of a pass, so spare its stamps.
-        return [*{x.serial: x for x in items if isinstance(x, Value) and x._op is None}.values()]
+        return [*{x.serial: x for x in items if isinstance(x, Value) and x._rule is None}.values()]
     candidates: list[Any] = items if type(items) is list else list(items)
     found: list[Value] = []
     with WALKING:
@@ -65,7 +65,7 @@ def leaves(items: Iterable[object]) -> list[Value]:
         for item in candidates:
             if isinstance(item, Value):
                 node: Value = item
-                if node._op is None and node._stamp != stamp:
+                if node._rule is None and node._stamp != stamp:
                     node._stamp = stamp
                     found.append(node)
     return found

@@ -1,9 +1,10 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""How the compiled build allocates nodes, and keeps them from Python's cycle collector."""
+"""How nodes are allocated and freed, and kept from Python's cycle collector."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Any
 
 import cython
 
@@ -14,6 +15,32 @@ if not cython.compiled:  # The compiled build gets these from memory.pxd.
         from autograd_core.op import Op
         from autograd_core.support.edges import Edges
         from autograd_core.value import Value
+
+
+def free_without_recursion(kind: Any) -> None:
+    """In a browser, have the plain build's nodes free their operands in a loop.
+
+    Python frees a chain by recursion, which it breaks off in time on a native stack but not on
+    JavaScript's. Only there is a finalizer worth its cost: time, and a Ctrl-C that it may swallow.
+    """
+    orphans: list[list[object]] = []
+
+    def release(node: Any) -> None:
+        outermost = not orphans
+        orphans.append([getattr(node, name, None) for name in ("_a", "_b", "_edges")])
+        node._a = node._b = node._edges = None
+        if outermost:
+            try:
+                for operands in orphans:  # As they go, they append their own.
+                    operands.clear()
+            finally:
+                orphans.clear()
+
+    if sys.platform == "emscripten":
+        kind.__del__ = release
+
+
+# The compiled build
 
 _any_cyclic = False  # Whether any node so far has been `_cyclic`.
 

@@ -100,6 +100,32 @@ def test_deep_chains_are_differentiated_and_freed_in_any_thread():
     assert (done.returncode, done.stdout.split()) == (0, ["1.0"] * 3), done.stderr
 
 
+IN_A_BROWSER = """
+import sys, weakref
+import autograd_core as ac
+from autograd_core.support.memory import free_without_recursion
+
+platform, sys.platform = sys.platform, "emscripten"
+free_without_recursion(ac.Value)
+sys.platform = platform
+
+def where_freed(_):
+    print(sys._getframe(1).f_code.co_name)
+
+y = ac.Value(1.0)
+first = weakref.ref(y, where_freed)
+for _ in range(20_000):
+    y = ac.sum([y, 1.0]) * y
+del y
+"""
+
+
+@pytest.mark.skipif(ac.COMPILED, reason="a browser runs the plain build")
+def test_in_a_browser_a_chain_is_freed_by_a_loop():
+    done = subprocess.run([sys.executable, "-c", IN_A_BROWSER], capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["release"], "")
+
+
 def test_a_graph_is_freed_with_its_last_name(no_collector):
     x = Value(2.0)
     inner = ac.dot([x, x], [x, 1.0]).exp()
@@ -219,6 +245,17 @@ def test_threads_may_share_part_of_a_graph(eager_switching):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(work, range(40))) == {601}
     assert x.grad == 600 * sum(range(40))
+
+
+def test_serials_are_unique_and_ordered_across_threads(eager_switching):
+    def chain(_):
+        y = Value(0.0)
+        return [(y := y + 1).serial for _ in range(20_000)]
+
+    with ThreadPoolExecutor(4) as pool:
+        chains = list(pool.map(chain, range(4)))
+    assert all(serials == sorted(serials) for serials in chains)
+    assert len(set().union(*chains)) == 80_000
 
 
 def test_switches_belong_to_one_thread():

@@ -86,7 +86,9 @@ def test_hashing_is_by_identity():
 
 def test_whole_values_index_and_any_value_sorts():
     assert "abc"[Value(1.0)] == "b"
-    assert int(Value(-2.0)) == -2
+    assert int(Value(-2.0).floor()) == -2
+    with pytest.raises(TypeError, match="would drop its gradient"):
+        np.array([0, 0])[0] = Value(2.0)
     with pytest.raises(TypeError, match="dtype=object"):
         np.array([990, 10])[0] -= Value(2.7)
     with pytest.raises(TypeError, match="would drop its gradient"):
