@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -33,6 +34,10 @@ class BuildAllOrNone(build_ext):
             for path in map(self.get_ext_fullpath, [e.name for e in self.extensions]):
                 if os.path.exists(path):
                     os.remove(path)
+            # pip hides that warning, so the package repeats it when it finds this note.
+            folder = Path(self.get_ext_fullpath("autograd_core.support.memory")).parent
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "failed_build.txt").write_text(f"{error}\n", encoding="utf-8")
             self.extensions = []
 
 
@@ -41,7 +46,8 @@ extensions = [
     Extension(name, [name.replace(".", "/") + ".py"], extra_compile_args=flags)
     for name in [f"autograd_core.{module}" for module in HOT_MODULES]
 ]
+pure = os.environ.get("AUTOGRAD_CORE_PURE") == "1"  # For a wheel that installs anywhere.
 setup(
-    ext_modules=cythonize(extensions, build_dir="build", language_level=3),
+    ext_modules=[] if pure else cythonize(extensions, build_dir="build", language_level=3),
     cmdclass={"build_ext": BuildAllOrNone},
 )

@@ -13,8 +13,14 @@ from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
 from autograd_core.ops import *  # noqa: F403
 from autograd_core.pictures import Explanation, Picture, draw, explain
+from autograd_core.support import install as _install
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Datum, Value
+
+__version__ = "0.2.0"
+
+if not COMPILED:
+    _install.warn_if_the_build_failed()
 
 __all__ = ["COMPILED", "Datum", "Op", "Scope", "Tape", "Value", "no_grad", "scope", "scoped"]
 __all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
