@@ -1,164 +1,396 @@
-# cython: annotation_typing=False
-"""Find what a function reads besides its argument: variables to watch, and random generators."""
+# cython: boundscheck=False, wraparound=False, auto_pickle=False, infer_types=True
+"""`Watch`: snapshots of all that a function can reach, to tell whether any of it has changed.
 
-import dis
-import functools
-import gc
-import random
-import sys
-import weakref
-from collections.abc import Iterable, Iterator
-from types import CellType, CodeType, FrameType, FunctionType, ModuleType
+The check runs before every call of a program, so Cython compiles this file.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
 from typing import Any
 
+import cython
 import numpy as np
 
-from autograd_core.blame import is_library
-from autograd_core.op import Op
-from autograd_core.value import Value
+from autograd_core.compiler.capture import containers
+from autograd_core.compiler.capture.containers import UNBOUND
+from autograd_core.compiler.capture.reach import Reach, field
 
-_UNBOUND = object()
-_PLAIN = {bool, int, float, str, bytes, type(None), np.float64, np.ndarray, Value}
-_PLAIN.update(weakref.ProxyTypes)  # Even `isinstance` raises on a dead one.
-_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
-_OPAQUE = (ModuleType, FrameType, CodeType, Value)
-_LARGEST_CONTAINER = 10_000  # A longer one is data, and is not searched for functions.
+if cython.compiled:
+    from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
+    from cython.cimports.libc.string import memcmp
+
+WHOLE = None
+"""In place of a key: the change is not to one item or attribute."""
+
+_SCALARS = (int, float, complex, str, bytes, np.number)
 
 
 class Watch:
-    """The global and closure variables that `f` can reach, with what they hold now."""
+    """All that `f` can read, as it is now."""
 
     def __init__(self, f: object) -> None:
-        self.globals: list[tuple[dict[str, Any], str, object]] = []
-        self.cells: list[tuple[CellType, object]] = []
-        self.generators: list[tuple[str, Any]] = [
-            ("Python's global generator (the random module)", random),
-            ("NumPy's global generator (np.random)", np.random),
+        self.reach = reach = Reach(f)
+        self.snapshots: list[Snapshot] = [
+            *[_Variables(space, list(names)) for space, names in reach.variables.values() if names],
+            *[_Fields(*fields) for fields in reach.fields],
+            *[_Attributes(*owner) for owner in reach.owners],
+            *[_of_container(name, container) for name, container in reach.containers],
         ]
-        seen: dict[int, object] = {}
-        queue: list[tuple[str, object]] = [("f", f)]
-        for name, thing in queue:
-            if type(thing) not in _PLAIN and id(thing) not in seen:
-                seen[id(thing)] = thing
-                queue.extend(self._explore(name, thing))
+        self.unread: set[Hashable] = set()
+        """The places that `f` only writes to, which are not watched."""
+        self.runs: list[tuple[Callable[[], Any], Any]] = []
+        """The runs of `f` that this watch vouches for, each with its result."""
+        self.exempted: set[int] = set()
+        self.exemptible: set[int] | None = None  # If not anything: what earlier runs exempted.
+        self._rebound = False
 
     def rebound(self) -> bool:
-        """Whether any of the variables now holds another object."""
-        for namespace, name, held in self.globals:
-            if namespace.get(name, _UNBOUND) is not held:
-                return True
-        for cell, held in self.cells:  # noqa: SIM110 (a generator would double a call's overhead)
-            if _contents(cell) is not held:
-                return True
+        """Whether anything has changed. Once true, it stays so."""
+        snapshot: Snapshot
+        snapshots: list[Any] = self.snapshots
+        if self._rebound:
+            return True
+        for snapshot in snapshots:
+            if not snapshot.intact():
+                return self._look_closer()
         return False
 
-    def forget_rebound(self) -> None:
-        """Stop watching what `f` has just rebound for itself: a counter, say, or a scratch name."""
-        self.globals = [x for x in self.globals if x[0].get(x[1], _UNBOUND) is x[2]]
-        self.cells = [(cell, held) for cell, held in self.cells if _contents(cell) is held]
+    def _look_closer(self) -> bool:
+        snapshot: Snapshot
+        snapshots = self.snapshots
+        for i, snapshot in enumerate(snapshots):
+            if not snapshot.intact():
+                later = snapshot.again()
+                if not self.unread.issuperset(map(snapshot.place, snapshot.changes(later))):
+                    self._rebound = True
+                    break
+                snapshots[i] = later  # So that the next check is quick again.
+        return self._rebound
 
-    def random_states(self) -> list[tuple[str, object]]:
-        """The name and state of each generator, in a form that `==` compares."""
-        return [(name, _state(generator)) for name, generator in self.generators]
+    def exempt(self, data: object) -> None:
+        """Stop watching what a list or array holds, as native code reads it afresh at each call.
 
-    def _explore(self, name: str, thing: Any) -> Iterable[tuple[str, object]]:
-        if isinstance(thing, _GENERATORS):
-            if not isinstance(thing, random.SystemRandom):  # It has no state to read.
-                self.generators.append((f"the generator `{name}`", thing))
-            return ()
-        if isinstance(thing, FunctionType):
-            return self._explore_function(thing)
-        if isinstance(thing, (*_OPAQUE, Watch)) or (isinstance(thing, Op) and thing.builtin):
-            return ()
-        if hasattr(type(thing), "__globals__"):
-            return ()  # A compiled function, whose referents include its whole module.
-        if isinstance(thing, type):
-            members = [item for base in thing.__mro__[:-1] for item in vars(base).items()]
-            return [(key, member) for key, member in members if _is_method(key, member)]
-        if isinstance(thing, (list, tuple, dict)) and len(thing) > _LARGEST_CONTAINER:
-            return ()
-        # Items, attributes, a method's object, a partial's arguments: all are referents.
-        parts = gc.get_referents(thing)
-        if _PLAIN.issuperset(map(type, parts)):
-            return ()
-        return [*getattr(thing, "__dict__", {}).items(), *[(name, part) for part in parts]]
-
-    def _explore_function(self, f: FunctionType) -> Iterator[tuple[str, object]]:
-        yield f.__name__, (f.__defaults__, f.__kwdefaults__)
-        reached: list[tuple[str, Any]] = []
-        for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
-            self.cells.append((cell, _contents(cell)))
-            reached.append((name, _contents(cell)))
-        if not is_library(f.__code__):
-            global_names, attribute_names = _names(f.__code__)
-            reached += [self._watch(f.__globals__, name) for name in global_names]
-            # `from settings import k` inside the function names a module, too.
-            reached += [
-                (name, sys.modules[name])
-                for name in attribute_names
-                if name in sys.modules and name not in sys.stdlib_module_names
+        An array's shape and dtype are still watched, and so are other views of its memory.
+        """
+        if self.exemptible is None or id(data) in self.exemptible:
+            self.exempted.add(id(data))
+            self.snapshots = [
+                x
+                for x in self.snapshots
+                if not (x.subject is data and type(x) in (_Items, _Numbers))
             ]
-            modules = set()
-            for _, thing in reached:  # Grows, to follow `package.module.name`.
-                if (
-                    issubclass(type(thing), ModuleType)
-                    and thing not in modules
-                    and not _is_ours(thing)
-                ):
-                    modules.add(thing)
-                    names = sorted(attribute_names & vars(thing).keys())
-                    reached += [self._watch(vars(thing), name) for name in names]
-            reached += [x for x in list(f.__globals__.items()) if type(x[1]) in _GENERATORS]
-        yield from reached
+            if isinstance(data, np.ndarray):
+                self.snapshots.append(_Fields("array", data, ["shape", "dtype"]))
 
-    def _watch(self, namespace: dict[str, Any], name: str) -> tuple[str, object]:
-        held = namespace.get(name, _UNBOUND)
-        self.globals.append((namespace, name, held))
-        return name, held
+    def changes(self) -> dict[Hashable, tuple[str, object]]:
+        """Each place that has changed, with its name and what it held."""
+        snapshot: Snapshot
+        found = {}
+        for snapshot in self.snapshots:
+            if not snapshot.intact():
+                held = dict(snapshot.held())
+                for key in snapshot.changes(snapshot.again()):
+                    found[snapshot.place(key)] = snapshot.describe(key), held.get(key, UNBOUND)
+        return found
 
-
-def _contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
+    def restore(self) -> None:
+        """Undo every change."""
+        snapshot: Snapshot
+        for snapshot in self.snapshots:
+            if not snapshot.intact():
+                snapshot.restore()
 
 
-def _is_ours(module: ModuleType) -> bool:
-    return module.__name__.partition(".")[0] in ("autograd_core", "nn", "numpy", "math")
+@cython.cclass
+class Snapshot:
+    """Some places in one `subject`, each known by a key, and what they held."""
+
+    subject = cython.declare(object, visibility="readonly")
+    name: object
+    keys: list[Any]
+    items: list[Any]
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        """Quick, and true only if nothing has changed."""
+        raise NotImplementedError
+
+    def again(self) -> Snapshot:
+        """A snapshot of the same places as they are now."""
+        raise NotImplementedError
+
+    def put(self, key: Any, item: object) -> None:
+        """Write to one place."""
+        raise NotImplementedError
+
+    def held(self) -> Any:
+        """Each key, with what its place held."""
+        return zip(self.keys, self.items, strict=True)
+
+    def changes(self, later: Snapshot) -> list[Any]:
+        """The keys at which a later snapshot differs."""
+        old, new = dict(self.held()), dict(later.held())
+        return [key for key in old | new if not _same(old.get(key, UNBOUND), new.get(key, UNBOUND))]
+
+    def restore(self) -> None:
+        """Put back what the places held."""
+        held = dict(self.held())
+        for key in self.changes(self.again()):
+            if key is not WHOLE:
+                self.put(key, held.get(key, UNBOUND))
+
+    def place(self, key: Any) -> Hashable:
+        """What identifies a place among the snapshots of any watch."""
+        return id(self.subject), type(self).__name__, key
+
+    def describe(self, key: Any) -> str:
+        """What a user would call a place."""
+        return str(self.name)
 
 
-def _is_method(name: str, member: object) -> bool:
-    """Whether to follow a member of a class. In an installed package's, only a call is."""
-    function = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-    if not isinstance(function, FunctionType):
-        return isinstance(member, (Op, *_GENERATORS))
-    installed = is_library(function.__code__) or "-packages" in function.__code__.co_filename
-    return not installed or name in ("__call__", "forward")
+@cython.cclass
+class _Variables(Snapshot):
+    """Some entries of a namespace."""
+
+    namespace: dict[Any, Any]
+
+    def __init__(self, namespace: dict[Any, Any], keys: list[Any]) -> None:
+        self.subject = self.namespace = namespace
+        self.keys, self.items = keys, [namespace.get(key, UNBOUND) for key in keys]
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        for i in range(len(self.keys)):
+            if self.namespace.get(self.keys[i], UNBOUND) is not self.items[i]:
+                return False
+        return True
+
+    def again(self) -> Snapshot:
+        return _Variables(self.namespace, self.keys)
+
+    def put(self, key: Any, item: object) -> None:
+        if item is UNBOUND:
+            self.namespace.pop(key, None)
+        else:
+            self.namespace[key] = item
+
+    def describe(self, key: Any) -> str:
+        return str(key)
 
 
-@functools.lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[list[str], frozenset[str]]:
-    """The globals that the code loads, and all the names in it, nested functions included."""
-    loaded = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
-    names = set(code.co_names)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            inner_loaded, inner_names = _names(constant)
-            loaded.update(inner_loaded)
-            names.update(inner_names)
-    return sorted(loaded), frozenset(names)
+@cython.cclass
+class _Attributes(_Variables):
+    """The attributes in an object's dict that could be read, and any that it gains."""
+
+    select: Any
+    cls: Any
+    present: list[Any]
+
+    def __init__(self, owner: Any, namespace: dict[Any, Any], select: Any) -> None:
+        self.present = list(namespace)
+        _Variables.__init__(self, namespace, list(select(namespace)))
+        self.subject, self.select, self.cls = owner, select, type(owner)
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        return (
+            type(self.subject) is self.cls
+            and self.current() is self.namespace
+            and list(self.namespace) == self.present
+            and _Variables.intact(self)
+        )
+
+    @cython.cfunc
+    def current(self) -> Any:
+        return self.namespace if isinstance(self.subject, type) else self.subject.__dict__
+
+    def again(self) -> Snapshot:
+        return _Attributes(self.subject, self.current(), self.select)
+
+    def changes(self, later: Snapshot) -> list[Any]:
+        return Snapshot.changes(self, later) if type(self.subject) is self.cls else [WHOLE]
+
+    def put(self, key: Any, item: object) -> None:
+        if not isinstance(self.subject, type):
+            _Variables(self.current(), []).put(key, item)
+        elif item is UNBOUND:  # Python caches what it finds in classes, so it has to be told.
+            type.__delattr__(self.subject, key)
+        else:
+            type.__setattr__(self.subject, key, item)
+
+    def describe(self, key: Any) -> str:
+        owner = getattr(self.subject, "__name__", None) or self.cls.__name__
+        return f"{owner}.{key or '__class__'}"
 
 
-def _state(generator: Any) -> object:
-    if hasattr(generator, "getstate"):
-        return generator.getstate()
-    if hasattr(generator, "get_state"):
-        return _comparable(generator.get_state(legacy=False))
-    return _comparable(getattr(generator, "bit_generator", generator).state)
+@cython.cclass
+class _Fields(Snapshot):
+    """Attributes that are in no dict: slots, a closure's cell, a function's code."""
+
+    def __init__(self, name: str, owner: object, keys: list[Any]) -> None:
+        self.name, self.subject, self.keys = name, owner, keys
+        self.items = [field(owner, key) for key in keys]
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        for i in range(len(self.keys)):
+            item: Any
+            try:
+                item = getattr(self.subject, self.keys[i], UNBOUND)
+            except ValueError:  # An empty cell.
+                item = UNBOUND
+            if item is not self.items[i] and not _same(item, self.items[i]):
+                return False
+        return True
+
+    def again(self) -> Snapshot:
+        return _Fields(str(self.name), self.subject, self.keys)
+
+    def put(self, key: Any, item: object) -> None:
+        if item is UNBOUND:
+            object.__delattr__(self.subject, key)
+        else:
+            object.__setattr__(self.subject, key, item)
+
+    def describe(self, key: Any) -> str:
+        return str(self.name) if key == "cell_contents" else f"{self.name}.{key}"
 
 
-def _comparable(state: object) -> object:
-    if isinstance(state, dict):
-        return {key: _comparable(part) for key, part in state.items()}
-    return state.tobytes() if isinstance(state, np.ndarray) else state
+@cython.cclass
+class _Items(Snapshot):
+    """The objects in a container, known by their positions. `keys` is its form."""
+
+    def __init__(self, name: object, container: Any) -> None:
+        self.name, self.subject = name, container
+        self.keys, self.items = containers.contents(container)
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        if type(self.subject) is list:
+            return _alike(self.subject, self.items)
+        if type(self.subject) is dict:
+            return _alike(list(self.subject), self.keys) and _alike(
+                list(self.subject.values()), self.items
+            )
+        form, items = containers.contents(self.subject)
+        return _alike(form, self.keys) and _alike(items, self.items)
+
+    def again(self) -> Snapshot:
+        return _Items(self.name, self.subject)
+
+    def held(self) -> Any:
+        return enumerate(self.items)
+
+    def changes(self, later: Snapshot) -> list[Any]:
+        if len(self.items) != len(later.items) or not _alike(self.keys, later.keys):
+            return [WHOLE]
+        return [i for i in range(len(self.items)) if not _same(self.items[i], later.items[i])]
+
+    def put(self, key: Any, item: object) -> None:
+        containers.put(self.subject, key, item)
+
+    def restore(self) -> None:
+        containers.refill(self.subject, self.keys, self.items)
+
+
+@cython.cclass
+class _Numbers(Snapshot):
+    """An array or buffer, bit for bit."""
+
+    layout: object
+    content: Any
+
+    def __init__(self, name: object, container: Any) -> None:
+        self.name, self.subject, self.keys, self.items = name, container, [], []
+        array = containers.numbers(container)
+        self.layout, self.content = _layout(array), array.ravel("K").tobytes()
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        array = self.subject
+        if type(array) is not np.ndarray:
+            array = containers.numbers(array)
+        # Unlike `==` on arrays, this is one `memcmp`, and takes a NaN for itself.
+        return _layout(array) == self.layout and bool(self.content.startswith(array.ravel("K")))
+
+    def again(self) -> Snapshot:
+        return self
+
+    def changes(self, later: Snapshot) -> list[Any]:
+        return [WHOLE]
+
+    def restore(self) -> None:
+        array = containers.numbers(self.subject)
+        if _layout(array) == self.layout and array.flags.writeable:
+            axes = np.argsort([-abs(stride) for stride in array.strides], kind="stable")
+            array.transpose(axes).flat[:] = np.frombuffer(self.content, array.dtype)
+
+
+@cython.cclass
+class _Table(Snapshot):
+    """A pandas `Series` or `DataFrame`. `items` are the objects in it, which `equals` confuses."""
+
+    copy: Any
+
+    def __init__(self, name: object, table: Any) -> None:
+        self.name, self.subject, self.copy = name, table, table.copy()
+        self.keys, self.items = [], containers.contents(table)[0]
+
+    @cython.cfunc
+    def intact(self) -> cython.bint:
+        if self.items and not _alike(containers.contents(self.subject)[0], self.items):
+            return False
+        return bool(self.subject.equals(self.copy))
+
+    def again(self) -> Snapshot:
+        return self
+
+    def held(self) -> Any:
+        return ()
+
+    def changes(self, later: Snapshot) -> list[Any]:
+        return [WHOLE]
+
+    def restore(self) -> None:
+        self.subject.__setstate__(self.copy.copy().__getstate__())
+
+
+def _of_container(name: str, container: Any) -> Snapshot:
+    if type(container) is list:
+        return _Items(name, container)
+    if containers.is_table(container):
+        return _Table(name, container)
+    return (_Items if containers.holds_objects(container) else _Numbers)(name, container)
+
+
+@cython.cfunc
+def _layout(array: Any) -> object:
+    return array.shape, array.strides, array.dtype
+
+
+@cython.cfunc
+def _alike(these: list[Any], those: list[Any]) -> cython.bint:
+    """Whether two lists hold the same things. The usual answer touches none of them."""
+    if len(these) != len(those):
+        return False
+    if cython.compiled:
+        size = len(these) * cython.sizeof(cython.p_void)
+        if not size or not memcmp(PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those), size):
+            return True
+    elif all(map(operator.is_, these, those)):
+        return True
+    return all(map(_same, these, those))
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Whether no code could tell the two apart, short of `is`."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if type(a) is tuple:
+        return len(a) == len(b) and all(map(_same, a, b))
+    # By `repr`, as 0.0 equals -0.0.
+    return issubclass(type(a), _SCALARS) and bool(a == b) and (bool(a) or repr(a) == repr(b))

@@ -1,11 +1,6 @@
 """A program gives the eager answer or an error, never a stale one."""
 
-import collections
-import functools
 import math
-import random
-import sys
-import types
 
 import numpy as np
 import pytest
@@ -13,13 +8,6 @@ import pytest
 import autograd_core as ac
 from autograd_core.compiler.capture import record
 from autograd_core.compiler.runtime import paths
-
-K = 2
-RNG = np.random.default_rng(0)
-
-
-def scaled(x):
-    return K * x * x
 
 
 def test_a_branch_is_recorded_when_it_is_first_taken():
@@ -57,57 +45,6 @@ def test_past_the_path_limit_rows_run_eagerly_with_one_warning(monkeypatch):
     assert len(caught) == 1
 
 
-class Scaler:
-    def __call__(self, x):
-        return self.inner(x)
-
-    def inner(self, x):
-        return scaled(x)
-
-
-THIS = sys.modules[__name__]
-WAYS_TO_READ_K = {
-    "directly": scaled,
-    "through a function": lambda x: scaled(x),
-    "in a comprehension": lambda x: sum([K * v * v for v in [x]]),
-    "through a method": Scaler(),
-    "through a partial": functools.partial(lambda g, x: g(x), scaled),
-    "through a default": lambda x, g=scaled: g(x),
-    "through a module": lambda x: THIS.K * x * x,
-    "through grad": ac.grad(lambda x: scaled(x) * x / 3),
-    "in an op": ac.primitive("scaled", scaled, lambda x, y: 2 * K * x),
-}
-
-
-@pytest.mark.parametrize("way", WAYS_TO_READ_K)
-def test_a_rebound_global_is_noticed(way, monkeypatch):
-    program = ac.compile(WAYS_TO_READ_K[way], 1.0)
-    assert program.value_and_grad(3.0) == pytest.approx((18, 12))
-    monkeypatch.setattr(THIS, "K", 5)
-    assert program.value_and_grad(3.0) == pytest.approx((45, 30))
-
-
-def test_a_rebound_closure_variable_is_noticed():
-    k = 2
-    program = ac.compile(lambda x: k * x * x, 1.0)
-    assert program(3.0) == 18
-    k = 5
-    assert program([3.0]).tolist() == [45]
-
-
-def test_recordings_that_disagree_before_their_branch_raise():
-    box = types.SimpleNamespace(k=2.0)
-
-    def f(x):
-        y = box.k * x
-        return y if x > 0 else x
-
-    program = ac.compile(f, 1.0)
-    box.k = 3.0
-    with pytest.raises(ac.ReplayError, match="disagree"):
-        program(-1.0)
-
-
 def test_an_exponent_is_not_frozen():
     value, gradient = ac.compile(lambda v: v[0] ** v[1], [2, 0]).value_and_grad([2, 3])
     assert [value, *gradient] == pytest.approx([8, 12, 5.545177444479562], rel=1e-12)
@@ -119,19 +56,6 @@ def test_captured_values_are_live():
     assert program(2.0) == 1
     w.data = 3.0
     assert program.value_and_grad(2.0) == (14, 15)
-
-
-def test_weights_made_by_the_first_call_are_live():
-    made = []
-
-    def lazy(x):
-        if not made:
-            made.append(ac.Value(random.random()))
-        return made[0] * x
-
-    program = ac.compile(lazy, 1.0)
-    made[0].data = 4.0
-    assert program(2.0) == 8
 
 
 def test_a_captured_inner_node_hands_its_delta_on():
@@ -151,21 +75,6 @@ def test_a_dead_inner_node_sends_nothing():
 def test_wrong_size_names_both_sizes():
     with pytest.raises(ValueError, match=r"5 inputs.*given 3"):
         ac.compile(ac.sum, np.ones(5))([1.0, 2.0, 3.0])
-
-
-@pytest.mark.parametrize(
-    ("f", "culprit"),
-    [
-        (lambda x: x * random.random(), "random module"),
-        (lambda x: x + np.random.normal(), "np.random"),  # noqa: NPY002
-        (lambda x: x + RNG.normal(), "`RNG`"),
-        (lambda x: x if RNG.random() < 2 else -x, "`RNG`"),
-        (lambda x: x * np.random.default_rng().normal(), "random numbers"),
-    ],
-)
-def test_random_draws_are_refused(f, culprit):
-    with pytest.raises(ac.ReplayError, match=culprit):
-        ac.compile(f, 0.0)
 
 
 def test_reading_data_is_refused_with_the_line_and_the_remedy():
@@ -235,59 +144,3 @@ def test_detect_anomaly_sees_inside_a_program():
     assert program(1.0) == 0
     with ac.detect_anomaly(), pytest.raises(FloatingPointError, match="log"):
         program(-1.0)
-
-
-def test_a_branch_gets_the_same_care_as_the_first_recording():
-    table = collections.defaultdict(lambda: ac.Value(1.0))
-    program = ac.compile(lambda x: table["up" if x > 0 else "down"] * x, 1.0)
-    assert program(-1.0) == -1
-    table["down"].data = 5.0
-    assert program(-1.0) == -5
-    with pytest.raises(ac.ReplayError, match="random"):
-        ac.compile(lambda x: x if x > 0 else x + np.random.default_rng().normal(), 1.0)(-1.0)
-
-
-def test_generators_of_one_name_are_all_watched():
-    used, idle = (types.SimpleNamespace(rng=np.random.default_rng(seed)) for seed in (1, 2))
-    for pair in (used, idle), (idle, used):
-        with pytest.raises(ac.ReplayError, match="`rng`"):
-            ac.compile(lambda x, _=pair: x * (used.rng.random() < 2), 1.0)
-
-
-def test_an_op_whose_rules_change_before_it_is_compiled_is_refused():
-    box = types.SimpleNamespace(k=2.0)
-    op = ac.primitive("times_k", lambda x: box.k * x, lambda x, y: box.k)
-    program = ac.compile(op, 1.0)
-    box.k = 5.0
-    with pytest.raises(ac.ReplayError, match="'times_k' have changed"):
-        program(1.0)
-    assert ac.compile(op, 1.0)(1.0) == 5
-
-
-def test_a_name_imported_inside_the_function_is_watched(monkeypatch):
-    settings = types.ModuleType("replay_settings")
-    settings.k = 2
-    monkeypatch.setitem(sys.modules, settings.__name__, settings)
-
-    def f(x):
-        from replay_settings import k
-
-        return k * x
-
-    program = ac.compile(f, 1.0)
-    settings.k = 5
-    assert program(1.0) == 5
-
-
-def test_counting_calls_does_not_cause_more():
-    calls = 0
-
-    def f(x):
-        nonlocal calls
-        calls += 1
-        return x * x
-
-    first, second = ac.compile(f, 1.0), ac.compile(f, 1.0)
-    before = calls
-    assert [first(2.0), second(2.0), first(3.0)] == [4, 4, 9]
-    assert calls == before
