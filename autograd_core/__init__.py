@@ -12,7 +12,7 @@ from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, 
 from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
 from autograd_core.ops import *  # noqa: F403
-from autograd_core.pictures import Explanation, Picture, draw, explain
+from autograd_core.pictures import Explanation, Picture, check_grads, draw, explain
 from autograd_core.support import install as _install
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Datum, Value
@@ -25,7 +25,7 @@ if not COMPILED:
 __all__ = ["COMPILED", "Datum", "Op", "Scope", "Tape", "Value", "no_grad", "scope", "scoped"]
 __all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
 __all__ += ["get_data", "get_grad", "leaves", "set_data", "set_grad"]
-__all__ += ["Explanation", "Picture", "draw", "explain", "files", "pictures"]
+__all__ += ["Explanation", "Picture", "check_grads", "draw", "explain", "files", "pictures"]
 __all__ += ops.__all__
 __all__ += calculus.__all__
 __all__ += compiler.__all__

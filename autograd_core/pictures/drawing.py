@@ -1,20 +1,18 @@
-"""`draw`: turn a view of the graph into Graphviz's boxes and edges."""
+"""Turn a view of the graph into Graphviz's boxes and edges."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from autograd_core.pictures import folding, formula, style
+from autograd_core.pictures import folding, notation, style
 from autograd_core.pictures.folding import Box, View
 from autograd_core.pictures.picture import Picture
 from autograd_core.pictures.style import GRAD, INK, MUTED, NAN, count, text
-from autograd_core.pictures.trace import Node, first_nan, trace
+from autograd_core.pictures.trace import Node, first_nan
 from autograd_core.tape import Tape, outdated
-from autograd_core.value import Value
 
 _LONGEST_HEADING = 22  # Characters, past which a box names its op without the operands.
 _PARALLEL = 4  # Edges between two boxes, or constants into one, past which they are drawn as one.
@@ -29,76 +27,10 @@ _FRAME = {
 }
 
 
-def draw(
-    root: Value,
-    *,
-    inputs: Iterable[Value] | None = None,
-    depth: int | None = None,
-    focus: Value | str | None = None,
-    fold: bool = True,
-    direction: str | None = None,
-    digits: int = 4,
-) -> Picture:
-    """Draw the graph behind `root`, with each value, gradient and local derivative.
-
-    The gradients are those of `root`, whether or not `backward` has run, and no `.grad` changes.
-    Large graphs fold. `depth` sets how many levels of `scope` are open, `focus` (a value or its
-    name) shows one value's surroundings, and `fold=False` stacks and skips nothing.
-
-    Leaves are drawn as weights, except for `inputs`: by default, those labelled x, y, t, input or
-    target, with or without an index. `direction` is "LR" or "TB".
-    """
-    check_options(root, direction, digits)
-    if depth is not None:
-        _check_whole("depth", depth, 0, math.inf)
-    if focus is not None and (depth is not None or not fold):
-        raise ValueError("focus chooses its own folds, so it cannot go with depth or fold=False")
-    tape = Tape(root)
-    if not fold and depth is None:
-        folding.check_flat(len(tape), "Leave fold=True, or give depth or focus")
-    nodes = trace(tape, inputs)
-    centre = None if focus is None else _find(nodes, focus)
-    if centre is not None:
-        view = folding.focused(nodes, centre)
-    elif fold:
-        view = folding.folded(nodes, depth)
-    else:
-        view = folding.unfolded(nodes, depth, "Leave fold=True, or give a smaller depth")
-    drawing = Drawing(nodes, view, digits, centre)
-    table = tape.table([node.grad for node in nodes if node.value is not None])
-    return Picture(drawing.digraph(direction), drawing.description(), table)
-
-
-def check_options(root: object, direction: str | None, digits: int) -> None:
-    """Refuse bad arguments that `draw` and `explain` share."""
-    if not isinstance(root, Value):
-        raise TypeError(
-            f"a picture needs one Value, such as a loss; got {type(root).__name__}: {root!r:.60}"
-        )
-    if direction not in (None, "LR", "TB"):
-        raise ValueError(f'direction must be "LR" or "TB", got {direction!r}')
-    _check_whole("digits", digits, 1, 17)
-
-
-def _check_whole(name: str, number: Any, least: float, most: float) -> None:
-    if not isinstance(number, Integral):
-        raise TypeError(f"{name} must be a whole number, got {number!r:.60}")
-    if not least <= int(number) <= most:
-        raise ValueError(f"{name} must be from {least} to {style.number(most)}, got {number}")
-
-
-def _find(nodes: list[Node], focus: Value | str) -> Node:
-    """The node of that value, or the latest of that name."""
-    for node in reversed(nodes):
-        if node.name == style.printable(focus) if isinstance(focus, str) else node.value is focus:
-            return node
-    raise ValueError(f"focus must be a value that the root depends on, or its name; got {focus!r}")
-
-
 class Drawing:
     """Writes one view. In the SVG, box `n3` has the edges `n3-0`, `n3-1`... from its operands.
 
-    `room` is the number of characters to leave for a node's gradient, where it will be rewritten.
+    Given `wrt`, the nodes hold the tangents of forward mode from there.
     """
 
     def __init__(
@@ -107,12 +39,12 @@ class Drawing:
         view: View,
         digits: int,
         focus: Node | None = None,
-        room: Mapping[Node, int] | None = None,
+        wrt: Node | None = None,
     ) -> None:
         self.nodes, self.home, self.digits, self.focus = nodes, view.home, digits, focus
-        self.room = room or {}
+        self.wrt, self.word = wrt, "grad" if wrt is None else "tangent"
         self.ids = {box: f"n{i}" for i, box in enumerate(dict.fromkeys(self.home.values()))}
-        self.nan = first_nan(nodes)
+        self.nan = self._first_nan()
         # For each box, the boxes that feed it, and the values that leave it.
         self.feeders: dict[Box, dict[Box, int]] = {box: Counter() for box in self.ids}
         self.outputs: dict[Box, dict[Node, None]] = {box: {} for box in self.ids}
@@ -125,6 +57,10 @@ class Drawing:
         self.users = Counter(feeder for feeders in self.feeders.values() for feeder in feeders)
         self.stale = {self.home[node] for node in nodes if node.operands and outdated(node.value)}
         self.notes = [*view.notes, *self._warnings()]
+
+    def picture(self, tape: Tape, direction: str | None) -> Picture:
+        """The finished picture. `tape` is the one that the nodes were traced from."""
+        return Picture(self.digraph(direction), self.description(), self._table(tape))
 
     def description(self) -> str:
         """The picture in words."""
@@ -141,6 +77,12 @@ class Drawing:
         for box in self.ids:
             self._add_edges(graph, box)
         return graph
+
+    def _table(self, tape: Tape) -> str:
+        return tape.table([node.grad for node in self.nodes if node.value is not None])
+
+    def _first_nan(self) -> tuple[Node, str] | None:
+        return first_nan(self.nodes, forward_mode=self.wrt is not None)
 
     def _direction(self) -> str:
         column: dict[Box, int] = {}
@@ -182,14 +124,14 @@ class Drawing:
             lines.append(text("older data", style.NEGATIVE, 10))
         if self.focus is not None and self.home[self.focus] is box:
             look.update(color=INK, penwidth="2.5")
-        if self.nan is not None and self.home[self.nan[0]] is box:
+        for alarm in self._alarms(box):
             look.update(color=NAN, fillcolor="#fdeaf5", penwidth="2.5")
-            lines.append(text(self.nan[1], NAN, 11, bold=True))
+            lines.append(text(alarm, NAN, 11, bold=True))
         rows = [f'<td colspan="2">{line}</td>' for line in lines]
         shown = list(self.outputs[box])
-        rows.append(self._row("value", [node.data for node in shown], INK))
-        if grads := [node.grad for node in shown if node.value is not None]:
-            rows.append(self._row("grad", grads, GRAD, self.room.get(box.nodes[0], 0)))
+        rows.append(_row("value", self._span([node.data for node in shown]), INK))
+        if values := [node for node in shown if node.value is not None]:
+            rows.append(_row(self.word, self._grads(values), GRAD))
         name = self.ids[box]
         graph.node(name, style.table(rows), id=name, **look)
         if constants := self._constants(box):
@@ -205,11 +147,13 @@ class Drawing:
         node = box.nodes[-1]
         if len(box.nodes) == 1:
             if not node.operands:
-                made_by = [formula.op_name(node.value.rule)] if node.kind == "constant" else []
+                made_by = [notation.op_name(node.value.rule)] if node.kind == "constant" else []
                 return [node.name, *made_by]
-            written = formula.definition(node).in_names(self.digits)
+            written = node.in_names(node.definition(), self.digits).text
+            if written == node.name:
+                return [written]
             if len(written) > _LONGEST_HEADING:
-                written = formula.op_name(node.value.rule)
+                written = notation.op_name(node.value.rule)
             return [node.name, "= " + written]
         if not box.parts:
             kinds = Counter(node.kind for node in box.nodes)
@@ -223,18 +167,19 @@ class Drawing:
             lines.append(f"out: {first.name}")
         return lines
 
-    def _row(self, word: str, numbers: Sequence[float], colour: str, room: int = 0) -> str:
-        """A word and its number, or the range of many."""
+    def _alarms(self, box: Box) -> list[str]:
+        return [self.nan[1]] if self.nan is not None and self.home[self.nan[0]] is box else []
+
+    def _grads(self, nodes: list[Node]) -> str:
+        return self._span([node.grad for node in nodes])
+
+    def _span(self, numbers: Sequence[float]) -> str:
+        """A number, or the range of many."""
         real = [x for x in numbers if not math.isnan(x)]
         ends = [min(real), max(real)] if real else []
         digits = self.digits if len(numbers) == 1 else min(self.digits, 2)
         spans = [" … ".join(dict.fromkeys(style.number(x, digits) for x in ends))] if real else []
-        written = ", ".join(spans + ["NaN"] * (len(real) < len(numbers)))
-        label = text(f"{word} ", MUTED if colour == INK else colour, 9)
-        return (
-            f'<td align="right">{label}</td>'
-            f'<td align="left" width="{round(6.6 * room)}">{text(written, colour)}</td>'
-        )
+        return ", ".join(spans + ["NaN"] * (len(real) < len(numbers)))
 
     def _constants(self, box: Box) -> str:
         """The plain numbers of a lone operation. Graphviz can route only one box beside it."""
@@ -265,7 +210,8 @@ class Drawing:
         slopes = node.value.slopes if single else ()
         for i, operand in enumerate(node.operands):
             if isinstance(operand, Node) and self.home[operand] in single:
-                look = {} if operand.value is None else self._slope(slopes[i], node.live)
+                sender = node if self.wrt is None else operand
+                look = {} if operand.value is None else self._slope(slopes[i], sender.live)
                 tail = self.home[operand]
                 graph.edge(self.ids[tail], name, id=f"{name}-{i}", weight=self._pull(tail), **look)
         if self._constants(box):
@@ -303,10 +249,22 @@ class Drawing:
             for kind, look in style.KINDS.items()
             if kind in kinds - {"operation"}
         ]
-        legend += [
-            text(f"grad = ∂{self.nodes[-1].name} / ∂value", GRAD, 10),
+        top, bottom = (
+            (notation.differential(self.nodes[-1].phrase()), "∂value")
+            if self.wrt is None
+            else ("∂value", notation.differential(self.wrt.phrase()))
+        )
+        legend += [text(f"{self.word} = {top} / {bottom}", GRAD, 10), *self._edge_legend()]
+        return style.caption([gap.join(legend), *(text(note, MUTED, 10) for note in self.notes)])
+
+    def _edge_legend(self) -> list[str]:
+        return [
             text("edges: local derivative,", MUTED, 10),
             text("positive", style.POSITIVE, 10),
             text("negative", style.NEGATIVE, 10),
         ]
-        return style.caption([gap.join(legend), *(text(note, MUTED, 10) for note in self.notes)])
+
+
+def _row(word: str, written: str, colour: str) -> str:
+    label = text(f"{word} ", MUTED if colour == INK else colour, 9)
+    return f'<td align="right">{label}</td><td align="left">{text(written, colour)}</td>'

@@ -20,7 +20,7 @@ from typing import NamedTuple
 from autograd_core import ops
 from autograd_core.modes import Scope
 from autograd_core.pictures import style
-from autograd_core.pictures.formula import op_name
+from autograd_core.pictures.notation import op_name
 from autograd_core.pictures.trace import Node
 
 _LEGIBLE_BOXES, _LEGIBLE_EDGES = 40, 50
@@ -65,7 +65,7 @@ def check_flat(boxes: int, advice: str) -> None:
 
 def unfolded(nodes: list[Node], depth: int | None, advice: str) -> View:
     """A box for each value, but for those in scopes past `depth`. Refuses what is too large."""
-    paths = _paths(nodes)
+    paths = scope_paths(nodes)
     units = _Units(nodes, paths, _DEEPEST if depth is None else depth)
     keys = units.keys(group_leaves=False)
     check_flat(_box_count(keys), advice)
@@ -105,7 +105,7 @@ def frame_title(frames: tuple[frozenset[Scope], ...]) -> str:
     """Such as "sample ×100 / layer 0"."""
     words, outer = [], 1
     for frame in frames:
-        name = _common_name([_name(scope) for scope in frame])
+        name = common_name([_name(scope) for scope in frame])
         words.append(name if len(frame) == outer else f"{name} ×{len(frame):,}")
         outer = len(frame)
     return " / ".join(words)
@@ -115,17 +115,15 @@ def tally(parts: Counter[str]) -> list[str]:
     """The commonest parts in words, such as "neuron ×16"."""
     alike = defaultdict(list)
     for name in parts:
-        alike[_stem(name)].append(name)
-    counts = Counter(
-        {_common_name(names): sum(parts[x] for x in names) for names in alike.values()}
-    )
+        alike[stem(name)].append(name)
+    counts = Counter({common_name(names): sum(parts[x] for x in names) for names in alike.values()})
     words = [name if n == 1 else f"{name} ×{n:,}" for name, n in counts.most_common(3)]
     return words + ["…"] * (len(counts) > 3)
 
 
 def _candidates(nodes: list[Node], depth: int | None) -> Iterator[tuple[_Units, Keys, list[str]]]:
     """Views from the most detailed to one that always fits."""
-    paths = _paths(nodes)
+    paths = scope_paths(nodes)
     if len(nodes) <= _LEGIBLE_BOXES:
         units = _Units(nodes, paths, _DEEPEST if depth is None else depth)
         if units.is_short():
@@ -200,7 +198,7 @@ class _Units:
             if self.level[unit] in middle:
                 keys[node] = "middle"
             else:
-                keys[node] = (self.level[unit], _stem(_name(unit))) if stack else unit
+                keys[node] = (self.level[unit], stem(_name(unit))) if stack else unit
         if group_leaves:  # By the box that first uses them.
             kinds = Counter(node.kind for node in self.nodes)
             for node in self.operations:
@@ -219,7 +217,7 @@ class _Units:
             box.parts.update(map(_name, units))
             paths = [self.paths[scope][: self.depth] for scope in {x.scope for x in box.nodes}]
             frames = map(frozenset, zip(*paths, strict=False))
-            box.frames = tuple(takewhile(lambda f: len({_stem(s.name) for s in f}) == 1, frames))
+            box.frames = tuple(takewhile(lambda f: len({stem(s.name) for s in f}) == 1, frames))
         return {node: boxes[key] for node, key in keys.items()}
 
     def notes(self) -> list[str]:
@@ -230,7 +228,7 @@ class _Units:
         return [note] * bool(scopes) + ["A chain of additions counts as one sum."] * sums
 
 
-def _paths(nodes: list[Node]) -> Paths:
+def scope_paths(nodes: list[Node]) -> Paths:
     """For each scope in use, the scopes from the outermost down to it."""
     paths: Paths = {None: ()}
     for scope in {node.scope for node in nodes}:
@@ -252,13 +250,14 @@ def _name(unit: Node | Scope) -> str:
     return style.printable(unit.name) if isinstance(unit, Scope) else op_name(unit.value.rule)
 
 
-def _common_name(names: list[str]) -> str:
+def common_name(names: list[str]) -> str:
     """What scopes are called together: "neuron 1" and "neuron 2" are each a "neuron"."""
-    return names[0] if len(set(names)) == 1 else _stem(names[0])
+    return names[0] if len(set(names)) == 1 else stem(names[0])
 
 
 @lru_cache(maxsize=1024)
-def _stem(name: str) -> str:
+def stem(name: str) -> str:
+    """A scope's name without its final number."""
     return re.sub(r"[\s_]*\[?\b\d+\]?$|_\d+$", "", name) or "scope"
 
 

@@ -1,103 +1,98 @@
-"""Print an operation and its partial derivatives, which come from running its rules on symbols."""
+"""An op's slopes and cuts as formulas, found by running its rules in the op table on symbols."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograd_core import ops
 from autograd_core.calculus.symbol import Symbol
 from autograd_core.op import Op
-from autograd_core.pictures import style
-from autograd_core.pictures.trace import Node
+
+RESULT = -1
+"""The slot of an operation's result. Its operands have slots from 0."""
 
 _LONGEST = 40  # Symbols in a formula that is still worth reading.
-
-_TEST, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(6)  # How tightly each binds.
-_INFIX = {
-    ops.add: (" + ", _SUM),
-    ops.subtract: (" − ", _SUM),
-    ops.multiply: (" × ", _PRODUCT),
-    ops.divide: (" / ", _PRODUCT),
-    ops.power: ("^", _POWER),
-    ops.less: (" < ", _TEST),
-    ops.less_equal: (" ≤ ", _TEST),
-    ops.greater: (" > ", _TEST),
-    ops.greater_equal: (" ≥ ", _TEST),
-    ops.equal: (" == ", _TEST),
-    ops.not_equal: (" ≠ ", _TEST),
-    ops.logical_and: (" and ", _TEST),
-    ops.logical_or: (" or ", _TEST),
-}
-_WORDS = {
-    ops.add: "add",
-    ops.subtract: "subtract",
-    ops.multiply: "multiply",
-    ops.divide: "divide",
-    ops.power: "power",
-}
 _NEUTRAL = {ops.add: 0, ops.subtract: 0, ops.multiply: 1, ops.divide: 1, ops.power: 1}
-_SUPERSCRIPT = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
 
 
 class Formula(Symbol):
-    """An expression and its number. With no `op` it is a name or, lacking that, a constant."""
+    """An expression and its number. With no `op` it is a `slot` or, lacking that, a constant."""
 
-    __slots__ = ("name", "number", "op", "operands", "size")
+    __slots__ = ("number", "op", "operands", "rules", "size", "slot")
 
     def __init__(
-        self, number: float, name: str = "", op: Op | None = None, operands: Sequence[Formula] = ()
+        self,
+        number: float,
+        slot: int | None = None,
+        op: Op | None = None,
+        operands: Sequence[Formula] = (),
+        rules: Rules | None = None,
     ) -> None:
-        self.number, self.name, self.op, self.operands = number, name, op, operands
-        self.size: int = 1 + sum(operand.size for operand in operands)
+        self.number, self.slot, self.op, self.operands = number, slot, op, operands
+        self.rules = rules
+        self.size: int = 1 + sum([operand.size for operand in operands])
 
     def _apply(self, op: Op, operands: Sequence[Any]) -> Formula:
         terms = [_formula(operand) for operand in operands]
         number = op.evaluate([term.number for term in terms])
-        if op is ops.detach or all(map(_is_constant, terms)):
+        if all(map(_is_constant, terms)):
             return Formula(number)
+        rules = next((term.rules for term in terms if term.rules), None)
+        if op is ops.where:  # Show the branch that holds at this point.
+            if rules and not _is_constant(terms[0]):
+                rules.general = False
+            return terms[1] if terms[0].number else terms[2]
         simpler = _simplified(op, terms)
-        return Formula(number, "", op, terms) if simpler is None else simpler
+        return Formula(number, None, op, terms, rules) if simpler is None else simpler
 
-    def in_names(self, digits: int) -> str:
-        """Such as "w × x"."""
-        return _printed(self, lambda atom: atom.name or style.constant(atom.number, digits))[0]
-
-    def in_numbers(self, digits: int) -> str:
-        """Such as "2 × (−3)"."""
-
-        def spell(atom: Formula) -> str:
-            return (style.number if atom.name else style.constant)(atom.number, digits)
-
-        return _printed(self, spell)[0]
+    def at(self, numbers: Sequence[float]) -> float:
+        """The formula's number, with these in its slots."""
+        if self.op is not None:
+            return self.op.evaluate([operand.at(numbers) for operand in self.operands])
+        return self.number if self.slot is None else numbers[self.slot]
 
 
-def definition(node: Node) -> Formula:
-    """The operation that made a node, as the user wrote it."""
-    return Formula(node.data, "", node.value.rule, [_atom(x) for x in node.operands])
+class Rules:
+    """The formulas of one operation, given its operands' numbers and then its result.
 
+    For each operand, `slopes` has the forms of its slope, the most familiar first, and `cuts` the
+    condition on which its edge is cut. Either is missing where there is nothing fit to show. They
+    are `general` if they hold at any numbers, and not only on this side of a branch.
+    """
 
-def partials(node: Node) -> list[Formula | None]:
-    """The slope in each operand, or None where there is no formula to show."""
-    whole = definition(node)
-    operands = [x.number if _is_constant(x) else x for x in whole.operands]
-    wanted = [not _is_constant(x) for x in whole.operands]
-    try:
-        slopes = node.value.rule.formulas(operands, _atom(node), wanted)
-        formulas = [None if slope is None else _formula(slope) for slope in slopes]
-    except Exception:  # A user's rules may call anything, and fail on symbols in any way.
-        return [None] * len(operands)
-    return [
-        None if formula is None or formula.size > _LONGEST else _named(formula, whole, _atom(node))
-        for formula in formulas
-    ]
+    def __init__(self, op: Op, numbers: Sequence[float], variable: Sequence[bool]) -> None:
+        self.general = True
+        self._result = Formula(numbers[RESULT], RESULT, rules=self)
+        operands = [
+            Formula(numbers[i], i, rules=self) if variable[i] else numbers[i]
+            for i in range(len(variable))
+        ]
+        self._whole = Formula(numbers[RESULT], None, op, [_formula(x) for x in operands])
+        slopes = self._run(lambda: op.formulas(operands, self._result, variable))
+        self.slopes = [[] if slope is None else self._forms(slope) for slope in slopes]
+        self.cuts = self._run(lambda: op.cuts(operands, self._result))
+        if op is ops.relu:  # The table tests the result, which is quicker but tells less.
+            self.cuts = [_formula(operands[0] <= 0)]
 
+    def _run(self, rule: Callable[[], list[Any]]) -> list[Formula | None]:
+        try:
+            found = [None if x is None else _formula(x) for x in rule()]
+        except Exception:  # A user's rules may call anything, and fail on symbols in any way.
+            found = []
+        legible = [x if x is not None and x.size <= _LONGEST else None for x in found]
+        return legible or [None] * len(self._whole.operands)
 
-def _atom(x: Node | float) -> Formula:
-    if isinstance(x, float):
-        return Formula(x)
-    return Formula(x.data, "" if x.value is None else x.name)
+    def _forms(self, slope: Formula) -> list[Formula]:
+        table, book = self._named(slope), self._named(_as_taught(slope))
+        return [table] if _is_same(book, table) else [book, table]
+
+    def _named(self, formula: Formula) -> Formula:
+        """The formula, with the result in place of each occurrence of the operation itself."""
+        if _is_same(formula, self._whole):
+            return self._result
+        operands = [self._named(operand) for operand in formula.operands]
+        return Formula(formula.number, formula.slot, formula.op, operands)
 
 
 def _formula(x: Any) -> Formula:
@@ -105,15 +100,20 @@ def _formula(x: Any) -> Formula:
 
 
 def _is_constant(x: Formula, number: float | None = None) -> bool:
-    return x.op is None and not x.name and (number is None or x.number == number)
+    return x.op is None and x.slot is None and (number is None or x.number == number)
+
+
+def _is_same(a: Formula, b: Formula) -> bool:
+    if _is_constant(a):
+        return _is_constant(b, a.number)
+    alike = a.op is b.op and a.slot == b.slot and a.size == b.size
+    return alike and all(map(_is_same, a.operands, b.operands))
 
 
 def _simplified(op: Op, terms: list[Formula]) -> Formula | None:
-    """The same expression as a book would write it, if that differs."""
+    """The same expression without what does nothing, if it has any of that."""
     a, b = terms[0], terms[-1]
-    if op is ops.where:  # Show the branch that holds at this point.
-        return terms[1] if a.number else terms[2]
-    if op in _NEUTRAL and _is_constant(b, _NEUTRAL[op]):
+    if op is ops.detach or (op in _NEUTRAL and _is_constant(b, _NEUTRAL[op])):
         return a
     if op in (ops.add, ops.multiply) and _is_constant(a, _NEUTRAL[op]):
         return b
@@ -123,55 +123,14 @@ def _simplified(op: Op, terms: list[Formula]) -> Formula | None:
         return Formula(1.0)
     if op is ops.multiply and b.op is ops.divide and _is_constant(b.operands[0], 1):
         return _formula(a / b.operands[1])
-    if op is ops.sigmoid and a.op is ops.negative:  # The table's form is for accuracy.
-        return _formula(1 - a.operands[0]._apply(op, a.operands))
     return None
 
 
-def _named(formula: Formula, whole: Formula, result: Formula) -> Formula:
-    """The formula with each occurrence of `whole` replaced by the name of its result."""
-    if formula.op is whole.op and list(map(id, formula.operands)) == list(map(id, whole.operands)):
-        return result
-    operands = [_named(operand, whole, result) for operand in formula.operands]
-    return Formula(formula.number, formula.name, formula.op, operands)
-
-
-def _printed(formula: Formula, spell: Callable[[Formula], str]) -> tuple[str, int]:
-    """The text of a formula, and how tightly it binds."""
-
-    def part(operand: Formula, binding: int, first: bool = True) -> str:
-        text, own = _printed(operand, spell)
-        return f"({text})" if own < binding or (not first and text.startswith("−")) else text
-
-    op, operands = formula.op, formula.operands
-    if op is None:
-        text = spell(formula)
-        # A label such as "a+b" or "-x" needs brackets as much as the expression would.
-        if text == formula.name and any(sign in text for sign in "+-*/^<>= "):
-            return text, _TEST
-        return text, _SIGN if text.startswith("−") else _ATOM
-    if op is ops.negative:
-        return "−" + part(operands[0], _PRODUCT, first=False), _SIGN
-    if op is ops.absolute:
-        return f"|{part(operands[0], _TEST)}|", _ATOM
-    if op is ops.dot:
-        half = len(operands) // 2
-        pairs = zip(operands[:half], operands[half:], strict=True)
-        op, operands = ops.total, [Formula(math.nan, "", ops.multiply, pair) for pair in pairs]
-    if op is ops.total:
-        return " + ".join(part(x, _SUM, i == 0) for i, x in enumerate(operands)), _SUM
-    if op not in _INFIX:
-        arguments = ", ".join(part(operand, _TEST) for operand in operands)
-        return f"{style.printable(op.name)}({arguments})", _ATOM
-    sign, binding = _INFIX[op]
-    left = part(operands[0], binding + 1 if binding in (_TEST, _POWER) else binding)
-    if op is ops.power and _is_constant(operands[1]) and spell(operands[1]).lstrip("−").isdigit():
-        return left + spell(operands[1]).translate(_SUPERSCRIPT), binding
-    if binding == _TEST:  # In brackets, as an "=" stands on either side.
-        return f"({left}{sign}{part(operands[1], _SUM)})", _ATOM
-    return left + sign + part(operands[1], binding + 1, first=False), binding
-
-
-def op_name(op: Op) -> str:
-    """What to call an op where its operands are not shown."""
-    return _WORDS.get(op) or style.printable(op.name)
+def _as_taught(formula: Formula) -> Formula:
+    """The formula by the identities that courses use. The table shuns them: they lose digits."""
+    op, operands = formula.op, [_as_taught(operand) for operand in formula.operands]
+    if op is ops.sigmoid and operands[0].op is ops.negative:
+        return _formula(1 - formula._apply(op, operands[0].operands))
+    if op is ops.power and operands[0].op is ops.sech and _is_constant(operands[1], 2):
+        return _formula(1 - formula._apply(ops.tanh, operands[0].operands) ** 2)
+    return Formula(formula.number, formula.slot, op, operands)

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from autograd_core import files
+from autograd_core.pictures import style
 from autograd_core.pictures.layout import LayoutError, render
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot")
-_PNG_DPI = "192"
+_SAVED_PNG = {"dpi": "192"}
+_NOTEBOOK_PNG = {"dpi": "120", "size": "12,12"}  # At most so many inches.
 
 
 class Picture:
@@ -23,7 +25,7 @@ class Picture:
     def __init__(self, digraph: Any, description: str, table: str) -> None:
         self.digraph = digraph
         self.description = description
-        self.table = table
+        self.table = style.encodable(table)
         self._rendered = ("", "")
 
     def svg(self) -> str:
@@ -44,20 +46,29 @@ class Picture:
         elif suffix == ".svg":
             content = self.svg().encode()
         else:
-            digraph = self.digraph.copy()
-            if suffix == ".png":
-                digraph.graph_attr.setdefault("dpi", _PNG_DPI)
-            content = render(digraph.source, suffix[1:])
+            content = self._render(suffix[1:], _SAVED_PNG if suffix == ".png" else {})
         files.replace(path, content)
 
+    def _render(self, format: str, defaults: dict[str, str]) -> bytes:
+        digraph = self.digraph.copy()
+        digraph.graph_attr = defaults | digraph.graph_attr
+        return render(digraph.source, format)
+
     def __repr__(self) -> str:
-        return f"<Picture: {self.description}>"
+        return style.for_console(f"<Picture: {self.description}>")
 
     def _repr_html_(self) -> str:
         try:
             return image(self, "max-width: 100%")
         except LayoutError as error:
-            return substitute(self.table, error)
+            return f"<pre>{html.escape(self.table)}</pre><p><em>{html.escape(str(error))}</em></p>"
+
+    def _repr_png_(self) -> bytes | None:
+        """For export to PDF, which drops HTML, and needs Inkscape for SVG."""
+        try:
+            return self._render("png", _NOTEBOOK_PNG)
+        except LayoutError:
+            return None
 
 
 def image(picture: Picture, css: str) -> str:
@@ -65,8 +76,3 @@ def image(picture: Picture, css: str) -> str:
     data = base64.b64encode(picture.svg().encode()).decode()
     alt = html.escape(picture.description)
     return f'<img src="data:image/svg+xml;base64,{data}" alt="{alt}" style="{css}">'
-
-
-def substitute(table: str, error: LayoutError) -> str:
-    """What a notebook shows in place of a picture that could not be laid out."""
-    return f"<pre>{html.escape(table)}</pre><p><em>{html.escape(str(error))}</em></p>"

@@ -3,6 +3,7 @@
 import html
 import math
 import re
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -25,6 +26,10 @@ KINDS = {
 """The node attributes for each kind of box."""
 
 _LONGEST_LABEL = 200
+_DIGITS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+_SIGNS = str.maketrans(
+    {"−": "-", "×": "*", "∂": "d", "≤": "<=", "≥": ">=", "≠": "!=", "∞": "inf", "…": "..."}
+)
 
 
 def number(x: float, digits: int = 4) -> str:
@@ -54,6 +59,20 @@ def printable(label: str) -> str:
     return re.sub(
         r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda m: ascii(m[0])[1:-1], label
     )
+
+
+def encodable(words: str, encoding: str = "utf-8") -> str:
+    """The words, with what the encoding lacks spelt as in Python source."""
+    return words.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def for_console(words: str) -> str:
+    """The words as `print` can write them: in ASCII's signs, if the console lacks any of ours."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    if encodable("".join(map(chr, _SIGNS)), encoding) != "".join(map(chr, _SIGNS)):
+        words = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda m: "^" + m[0].translate(_DIGITS), words)
+        words = words.translate(_SIGNS)
+    return encodable(words, encoding)
 
 
 def text(words: str, colour: str = INK, size: float = 12, *, bold: bool = False) -> str:

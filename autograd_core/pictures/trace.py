@@ -11,9 +11,11 @@ from typing import Any
 from autograd_core import modes, ops
 from autograd_core.backward import deltas
 from autograd_core.modes import Scope
-from autograd_core.pictures import style
+from autograd_core.pictures import notation, style
+from autograd_core.pictures.formula import RESULT
+from autograd_core.pictures.notation import Phrase, Template
 from autograd_core.tape import Tape
-from autograd_core.value import Value
+from autograd_core.value import Datum, Value
 
 # Nothing else tells an input from a weight, as both are leaves: x, x1, x[0], x_t, y, target...
 _INPUT_LABEL = re.compile(r"(x|y|t|inputs?|targets?)(?![a-z])", re.IGNORECASE)
@@ -27,12 +29,13 @@ class Node:
     kind: str  # A key of `style.KINDS`.
     data: float
     value: Any = None
-    grad: float = 0.0
+    grad: float = 0.0  # In forward mode, the tangent.
     operands: tuple[Node | float, ...] = ()
     sources: tuple[Node, ...] = ()  # The operands that are nodes.
     scope: Scope | None = None  # Of an operation. A leaf belongs to no scope.
     uses: int = 0
-    live: bool = False  # Whether any path from here to the root is uncut.
+    live: bool = False  # Whether any path between here and where the pass starts is uncut.
+    binding: int | None = None  # Of a name that is an expression.
 
     def edges(self) -> list[tuple[int, Node, float | None]]:
         """For each operand that is a `Value`: its position, its node, and the slope unless cut."""
@@ -43,24 +46,52 @@ class Node:
             if isinstance(operand, Node) and operand.value is not None
         ]
 
+    def phrase(self) -> Phrase:
+        """The name, for use in a formula."""
+        return (
+            notation.label(self.name) if self.binding is None else Phrase(self.name, self.binding)
+        )
+
+    def definition(self) -> Template:
+        """The operation that made this value."""
+        return notation.definition(self.value.rule, len(self.operands))
+
+    def numbers(self) -> list[float]:
+        """What fills the slots of this operation's formulas: its operands, and then its result."""
+        return [x if isinstance(x, float) else x.data for x in (*self.operands, self)]
+
+    def in_names(self, template: Template, digits: int) -> Phrase:
+        """One of this operation's formulas, such as "w × x"."""
+        return template.fill(lambda slot: self._spell(slot, digits, named=True))
+
+    def in_numbers(self, template: Template, digits: int) -> Phrase:
+        """One of this operation's formulas, such as "2 × (−3)"."""
+        return template.fill(lambda slot: self._spell(slot, digits, named=False))
+
+    def _spell(self, slot: int, digits: int, named: bool) -> Phrase:
+        x = self if slot == RESULT else self.operands[slot]
+        if isinstance(x, float) or x.value is None:
+            return notation.numeral(style.constant(x if isinstance(x, float) else x.data, digits))
+        return x.phrase() if named else notation.numeral(style.number(x.data, digits))
+
 
 def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
     """The nodes of a tape, operands first. Those without a label are named as the tape prints."""
-    named_inputs = None if inputs is None else _value_set(inputs)
+    named_inputs = None if inputs is None else _serials(inputs)
     with modes.switched(detector=None):  # A picture is how one looks for the NaN.
         grads = deltas(tape[-1], tape)
     nodes: list[Node] = []
-    node_of: dict[Value, Node] = {}
+    node_of: dict[int, Node] = {}  # By serial.
     vectors: dict[tuple[float, ...], list[Node]] = {}
     for i, value in enumerate(tape):
-        operands = [x if type(x) is float else node_of[x] for x in value.operands]
+        operands = [x if type(x) is float else node_of[x.serial] for x in value.operands]
         if value.rule is ops.dot:
             operands = _with_input_nodes(operands, vectors, nodes)
         sources = tuple([x for x in operands if type(x) is Node])
         for source in sources:
             source.uses += 1
         name = style.printable(value.label) if value.label else f"v{i}"
-        node = node_of[value] = Node(name, "operation", value.data, value, grads[i])
+        node = node_of[value.serial] = Node(name, "operation", value.data, value, grads[i])
         if operands:
             node.operands, node.sources, node.scope = tuple(operands), sources, value.scope
         else:
@@ -70,26 +101,48 @@ def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
     return nodes
 
 
-def first_nan(nodes: list[Node]) -> tuple[Node, str] | None:
-    """Where NaN first appears, going forward and then backward. One that does harm comes first."""
+def carry_forward(nodes: list[Node], wrt: Node) -> None:
+    """Forward mode: put in each node's `grad` its derivative with respect to the leaf `wrt`."""
+    for node in nodes:
+        node.live, node.grad = node is wrt, float(node is wrt)
+        for _, operand, slope in node.edges():
+            if operand.live and slope is not None:
+                node.live = True
+                node.grad += slope * operand.grad
+
+
+def find(nodes: list[Node], wanted: Value | str, option: str) -> Node:
+    """The node of that value, or the latest of that name."""
+    name = style.printable(wanted) if isinstance(wanted, str) else None
+    for node in reversed(nodes):
+        if node.value is not None and (node.value is wanted or node.name == name):
+            return node
+    raise ValueError(
+        f"{option} must be a value that the root depends on, or its name; got {wanted!r:.80}"
+    )
+
+
+def first_nan(nodes: list[Node], forward_mode: bool = False) -> tuple[Node, str] | None:
+    """Where NaN first appears, in a value or else a derivative. One that does harm comes first."""
     values = [(node, "first NaN") for node in nodes if math.isnan(node.data)]
-    grads = [(node, "first NaN grad") for node in reversed(nodes) if math.isnan(node.grad)]
+    order, word = (nodes, "tangent") if forward_mode else (nodes[::-1], "grad")
+    grads = [(node, f"first NaN {word}") for node in order if math.isnan(node.grad)]
     return min(values + grads, key=lambda found: not found[0].live, default=None)
 
 
-def _value_set(inputs: Iterable[Any]) -> set[Value]:
+def _serials(inputs: Iterable[Any]) -> set[int]:
     values = [inputs] if isinstance(inputs, Value) else list(inputs)
     for value in values:
         if not isinstance(value, Value):
             raise TypeError(f"inputs must be a flat sequence of Values, but holds {value!r:.60}")
-    return set(values)
+    return {value.serial for value in values}
 
 
-def _leaf_kind(value: Value, inputs: set[Value] | None) -> str:
+def _leaf_kind(value: Value, inputs: set[int] | None) -> str:
     if value.op:  # From detach or no_grad.
         return "constant"
-    is_input = _INPUT_LABEL.match(value.label) if inputs is None else value in inputs
-    return "input" if is_input else "weight"
+    is_input = _INPUT_LABEL.match(value.label) if inputs is None else value.serial in inputs
+    return "input" if is_input or isinstance(value, Datum) else "weight"
 
 
 def _with_input_nodes(

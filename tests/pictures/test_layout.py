@@ -1,5 +1,6 @@
 import base64
 import importlib.util
+import io
 import random
 import re
 import shutil
@@ -8,6 +9,7 @@ import sys
 
 import graphviz
 import pytest
+from IPython.core.formatters import DisplayFormatter
 from PIL import Image
 from sketches import LABELS, all_words, boxes, groups, neuron, random_graph, worked_example
 
@@ -88,7 +90,8 @@ def test_layout_has_a_time_limit(route, monkeypatch):
 
 def test_without_graphviz_a_notebook_gets_a_table_and_dot_still_saves(no_graphviz, tmp_path):
     y = Value(1.0, "<b>").exp()
-    for shown in ac.draw(y), ac.explain(y), nn.draw(nn.Neuron(2)):
+    for shown in ac.draw(y), nn.draw(nn.Neuron(2)):
+        assert shown._repr_png_() is None
         assert re.fullmatch(r"<pre>[^<]+</pre><p><em>.*pygraphviz.*", shown._repr_html_())
     assert "&lt;b&gt;" in ac.draw(y)._repr_html_()
     ac.draw(y).save(tmp_path / "y.dot")
@@ -104,6 +107,14 @@ def test_a_notebook_gets_an_image_that_follows_the_digraph():
     picture.digraph.node("remark")
     data = re.fullmatch(r'<img src="data:image/svg\+xml;base64,(.*?)".*', picture._repr_html_())[1]
     assert b">remark<" in base64.b64decode(data)
+
+
+def test_a_notebook_gets_a_png_too_for_export():
+    for shown in ac.draw(neuron()), ac.explain(neuron()), nn.draw(nn.Neuron(2)):
+        bundle, _ = DisplayFormatter().format(shown)
+        assert "text/html" in bundle
+        with Image.open(io.BytesIO(bundle["image/png"])) as image:
+            assert 100 < image.width <= 1440
 
 
 def test_an_unknown_suffix_is_refused(tmp_path):
