@@ -3,7 +3,7 @@
 The engine is four files, to be read in this order: ops.py, value.py, backward.py and tape.py.
 """
 
-from autograd_core import calculus, compiler, files, ops, pictures
+from autograd_core import calculus, compiler, files, ops, pictures, special
 from autograd_core.arrays import ufuncs as _ufuncs  # noqa: F401 (it fills a table)
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
 from autograd_core.calculus import *  # noqa: F403
@@ -13,6 +13,7 @@ from autograd_core.modes import Scope, no_grad, scope, scoped
 from autograd_core.op import Op
 from autograd_core.ops import *  # noqa: F403
 from autograd_core.pictures import Explanation, Picture, check_grads, draw, explain
+from autograd_core.special import *  # noqa: F403
 from autograd_core.support import install as _install
 from autograd_core.tape import Tape
 from autograd_core.value import COMPILED, Datum, Value
@@ -27,5 +28,6 @@ __all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
 __all__ += ["get_data", "get_grad", "leaves", "set_data", "set_grad"]
 __all__ += ["Explanation", "Picture", "check_grads", "draw", "explain", "files", "pictures"]
 __all__ += ops.__all__
+__all__ += special.__all__
 __all__ += calculus.__all__
 __all__ += compiler.__all__

@@ -2,7 +2,7 @@ from autograd_core.support.dispatch cimport Dispatcher
 
 
 cdef class Op(Dispatcher):
-    cdef readonly object value, validity, ufunc, libm
+    cdef readonly object value, validity, ufunc, libm, scipy
     cdef readonly tuple partials, cut_rules
     cdef readonly bint builtin
 

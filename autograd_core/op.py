@@ -30,8 +30,8 @@ class Op(Dispatcher):
     in `cuts` says when that operand's edge is cut. Where the result is NaN but the formulas could
     give a plausible number, `validity` gives NaN as a factor for every slope; elsewhere it gives 1.
 
-    An op that is not written in other ops has a `ufunc`, its NumPy form, and may name the function
-    of the C library that computes it in `libm`.
+    An op that is not written in other ops has a `ufunc`, its NumPy form, and names the function
+    that computes it natively: one of the C library in `libm`, or of `scipy.special` in `scipy`.
     """
 
     def __init__(
@@ -44,6 +44,7 @@ class Op(Dispatcher):
         validity: Rule | None = None,
         ufunc: Rule | None = None,
         libm: str = "",
+        scipy: str = "",
         parameters: str = "",
         module: str = "",
     ) -> None:
@@ -56,7 +57,7 @@ class Op(Dispatcher):
         self.cut_rules = tuple(cuts)
         self.validity = validity
         self.ufunc = ufunc
-        self.libm = libm
+        self.libm, self.scipy = libm, scipy
         self.arity = len(partials)
         self.parameters = parameters.split() or (["x"] if self.arity == 1 else ["a", "b"])
         self.__signature__ = inspect.Signature(

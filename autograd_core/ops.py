@@ -3,7 +3,8 @@
 
 A partial takes the operands and then the result `y`. Rules are written in these same ops, so on
 floats they give the eager gradient, on `Value`s a gradient that is itself a graph, and on symbols
-native code or a formula. They therefore choose with `where`, never with `if`.
+native code or a formula. They therefore choose with `where`, never with `if`. The ops that
+only specialists need are in special.py.
 """
 
 import math
@@ -18,12 +19,12 @@ import numpy as np
 from autograd_core.op import Op, Rule, WideOp
 
 
-def _nan_if_nan(*operands_and_result: Any) -> Any:
+def nan_if_nan(*operands_and_result: Any) -> Any:
     y = operands_and_result[-1]
     return where(y == y, 1.0, math.nan)
 
 
-def _libm(name: str, doc: str, c_name: str, *partials: Rule | None, **options: Any) -> Op:
+def from_libm(name: str, doc: str, c_name: str, *partials: Rule | None, **options: Any) -> Op:
     """An op whose value comes from the C library, by way of `math` or NumPy."""
     value = getattr(math, c_name)
     ufunc = getattr(np, name, None) or np.vectorize(value, otypes=[float])
@@ -42,12 +43,12 @@ def _power_in_base(a: Any, b: Any, y: Any) -> Any:
 
 def _power_validity(a: Any, b: Any, y: Any) -> Any:
     # For a < 0 and a fractional b there is no slope, even if b - 1 rounds to a whole number.
-    return where(floor(b) == b, 1.0, _nan_if_nan(y))
+    return where(floor(b) == b, 1.0, nan_if_nan(y))
 
 
-def _arcsin_slope(x: Any, y: Any) -> Any:
+def one_minus_square(x: Any) -> Any:
     # The factors keep the digits of 1 - x*x near 1, but their derivatives would cancel near 0.
-    return 1 / sqrt(where(abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x)))
+    return where(abs(x) < 0.5, 1 - x * x, (1 - x) * (1 + x))
 
 
 def _sigmoid(x: Any) -> Any:
@@ -60,7 +61,7 @@ def _sech(x: Any) -> Any:
     return 2 * small / (1 + small * small)
 
 
-def _normal_cdf(x: Any) -> Any:
+def normal_cdf(x: Any) -> Any:
     return 0.5 * erfc(-math.sqrt(0.5) * x)
 
 
@@ -99,8 +100,10 @@ def _logsumexp(*xs: Any) -> Any:
 def _logsumexp_partials(xs: Sequence[Any], y: Any) -> list[Any]:
     # exp(x - y) would inherit the rounding of y, which swamps it for large x.
     peak = detach(reduce(maximum, xs))
+    empty = peak == -math.inf  # Then every term has slope 0, as one of -inf always has.
+    peak = where(empty, 0.0, peak)
     weights = [exp(x - peak) for x in xs]
-    scale = 1 / _add_up(weights)
+    scale = 1 / where(empty, 1.0, _add_up(weights))
     return [weight * scale for weight in weights]
 
 
@@ -121,53 +124,57 @@ positive = Op("pos", "x itself, as a node of its own.", lambda x: x, lambda x, y
 absolute = Op("abs", "|x|, with slope 0 at 0.", abs, lambda x, y: step(x) - step(-x), ufunc=np.abs)
 
 # Exponentials and logarithms. Adding 0.0 turns -0.0 into 0.0, so that the slope there is +inf.
-exp = _libm("exp", "e to the power x.", "exp", lambda x, y: y)
-expm1 = _libm("expm1", "exp(x) - 1, accurate near 0.", "expm1", lambda x, y: exp(x))
-log: Op = _libm("log", "The natural logarithm.", "log", lambda x, y: 1 / (x + 0.0),
-                validity=_nan_if_nan)
-log1p = _libm("log1p", "log(1 + x), accurate near 0.", "log1p", lambda x, y: 1 / (1 + x),
-              validity=_nan_if_nan)
-log2 = _libm("log2", "The logarithm to base 2.", "log2",
-             lambda x, y: math.log2(math.e) / (x + 0.0), validity=_nan_if_nan)
-log10 = _libm("log10", "The logarithm to base 10.", "log10",
-              lambda x, y: math.log10(math.e) / (x + 0.0), validity=_nan_if_nan)
-sqrt = _libm("sqrt", "The square root.", "sqrt", lambda x, y: 0.5 / (y + 0.0))
+exp = from_libm("exp", "e to the power x.", "exp", lambda x, y: y)
+expm1 = from_libm("expm1", "exp(x) - 1, accurate near 0.", "expm1", lambda x, y: exp(x))
+log: Op = from_libm("log", "The natural logarithm.", "log", lambda x, y: 1 / (x + 0.0),
+                    validity=nan_if_nan)
+log1p = from_libm("log1p", "log(1 + x), accurate near 0.", "log1p", lambda x, y: 1 / (1 + x),
+                  validity=nan_if_nan)
+log2 = from_libm("log2", "The logarithm to base 2.", "log2",
+                 lambda x, y: math.log2(math.e) / (x + 0.0), validity=nan_if_nan)
+log10 = from_libm("log10", "The logarithm to base 10.", "log10",
+                  lambda x, y: math.log10(math.e) / (x + 0.0), validity=nan_if_nan)
+sqrt = from_libm("sqrt", "The square root.", "sqrt", lambda x, y: 0.5 / (y + 0.0))
 
 # Trigonometry
-sin = _libm("sin", "The sine of x radians.", "sin", lambda x, y: cos(x))
-cos: Op = _libm("cos", "The cosine of x radians.", "cos", lambda x, y: -sin(x))
-tan = _libm("tan", "The tangent of x radians.", "tan", lambda x, y: 1 + y * y)
-arcsin = _libm("arcsin", "The inverse sine.", "asin", _arcsin_slope)
-arccos = _libm("arccos", "The inverse cosine.", "acos", lambda x, y: -_arcsin_slope(x, y))
-arctan = _libm("arctan", "The inverse tangent.", "atan", lambda x, y: 1 / (1 + x * x))
-arctan2 = _libm("arctan2", "The angle of the point (b, a), from -pi to pi.", "atan2",
-                lambda a, b, y: b / hypot(a, b) / hypot(a, b),
-                lambda a, b, y: -a / hypot(a, b) / hypot(a, b))
-hypot: Op = _libm("hypot", "sqrt(a*a + b*b), without overflow.", "hypot",
-                  lambda a, b, y: a / y, lambda a, b, y: b / y)
+sin = from_libm("sin", "The sine of x radians.", "sin", lambda x, y: cos(x))
+cos: Op = from_libm("cos", "The cosine of x radians.", "cos", lambda x, y: -sin(x))
+tan = from_libm("tan", "The tangent of x radians.", "tan", lambda x, y: 1 + y * y)
+arcsin = from_libm("arcsin", "The inverse sine.", "asin",
+                   lambda x, y: 1 / sqrt(one_minus_square(x)))
+arccos = from_libm("arccos", "The inverse cosine.", "acos",
+                   lambda x, y: -1 / sqrt(one_minus_square(x)))
+arctan = from_libm("arctan", "The inverse tangent.", "atan", lambda x, y: 1 / (1 + x * x))
+arctan2 = from_libm("arctan2", "The angle of the point (b, a), from -pi to pi.", "atan2",
+                    lambda a, b, y: b / hypot(a, b) / hypot(a, b),
+                    lambda a, b, y: -a / hypot(a, b) / hypot(a, b))
+hypot: Op = from_libm("hypot", "sqrt(a*a + b*b), without overflow.", "hypot",
+                      lambda a, b, y: a / y, lambda a, b, y: b / y)
 
 # Hyperbolic and error functions. Slopes come from x: 1 - y*y would vanish in the tails of tanh.
-sinh = _libm("sinh", "The hyperbolic sine.", "sinh", lambda x, y: cosh(x))
-cosh: Op = _libm("cosh", "The hyperbolic cosine.", "cosh", lambda x, y: sinh(x))
-tanh = _libm("tanh", "The hyperbolic tangent.", "tanh", lambda x, y: sech(x) ** 2)
+sinh = from_libm("sinh", "The hyperbolic sine.", "sinh", lambda x, y: cosh(x))
+cosh: Op = from_libm("cosh", "The hyperbolic cosine.", "cosh", lambda x, y: sinh(x))
+tanh = from_libm("tanh", "The hyperbolic tangent.", "tanh", lambda x, y: sech(x) ** 2)
 sech: Op = Op("sech", "1 / cosh(x).", _sech, lambda x, y: -y * tanh(x))
-arcsinh = _libm("arcsinh", "The inverse hyperbolic sine.", "asinh", lambda x, y: 1 / hypot(x, 1.0))
-erf = _libm("erf", "The error function.", "erf", lambda x, y: 2 / math.sqrt(math.pi) * gaussian(x))
-erfc = _libm("erfc", "1 - erf(x), accurate for large x.", "erfc",
-             lambda x, y: -2 / math.sqrt(math.pi) * gaussian(x))
+arcsinh = from_libm("arcsinh", "The inverse hyperbolic sine.", "asinh",
+                    lambda x, y: 1 / hypot(x, 1.0))
+erf = from_libm("erf", "The error function.", "erf",
+                lambda x, y: 2 / math.sqrt(math.pi) * gaussian(x))
+erfc = from_libm("erfc", "1 - erf(x), accurate for large x.", "erfc",
+                 lambda x, y: -2 / math.sqrt(math.pi) * gaussian(x))
 
 # Activations
 sigmoid: Op = Op("sigmoid", "1 / (1 + exp(-x)).", _sigmoid, lambda x, y: y * sigmoid(-x))
 relu = Op("relu", "x where it is positive, else 0.", lambda x: where(x <= 0, 0.0, x),
-          lambda x, y: 1.0, cuts=[lambda x, y: y == 0], validity=_nan_if_nan)
+          lambda x, y: 1.0, cuts=[lambda x, y: y == 0], validity=nan_if_nan)
 leaky_relu = Op("leaky_relu", "x where it is positive, else 0.01 x.",
                 lambda x: where(x > 0, x, 0.01 * x),
-                lambda x, y: where(x > 0, 1.0, 0.01), validity=_nan_if_nan)
+                lambda x, y: where(x > 0, 1.0, 0.01), validity=nan_if_nan)
 softplus = Op("softplus", "log(1 + exp(x)).", lambda x: relu(x) + log1p(exp(-abs(x))),
               lambda x, y: sigmoid(x))
 gelu = Op("gelu", "x times the standard normal distribution function of x.",
-          lambda x: where(x == -math.inf, 0.0, x * _normal_cdf(x)),
-          lambda x, y: _normal_cdf(x) + x * exp(-0.5 * x * x) * (1 / math.sqrt(math.tau)))
+          lambda x: where(x == -math.inf, 0.0, x * normal_cdf(x)),
+          lambda x, y: normal_cdf(x) + x * exp(-0.5 * x * x) * (1 / math.sqrt(math.tau)))
 gaussian: Op = Op("gaussian", "exp(-x*x).", lambda x: exp(-x * x), lambda x, y: -2 * (x * y))
 
 # Choices: the edges that lost are cut.
@@ -178,18 +185,18 @@ where: Op = Op("where", "a if the condition is not 0, else b.", lambda c, a, b: 
 maximum = Op("maximum", "The larger of a and b. A tie shares the gradient equally.",
              lambda a, b: where((a >= b) | (a != a), a, b),
              lambda a, b, y: where(a == b, 0.5, 1.0), lambda a, b, y: where(a == b, 0.5, 1.0),
-             cuts=[lambda a, b, y: a < b, lambda a, b, y: b < a], validity=_nan_if_nan)
+             cuts=[lambda a, b, y: a < b, lambda a, b, y: b < a], validity=nan_if_nan)
 minimum = Op("minimum", "The smaller of a and b. A tie shares the gradient equally.",
              lambda a, b: where((a <= b) | (a != a), a, b),
              lambda a, b, y: where(a == b, 0.5, 1.0), lambda a, b, y: where(a == b, 0.5, 1.0),
-             cuts=[lambda a, b, y: a > b, lambda a, b, y: b > a], validity=_nan_if_nan)
+             cuts=[lambda a, b, y: a > b, lambda a, b, y: b > a], validity=nan_if_nan)
 clip = Op("clip", "x limited to the range from low to high, with slope 0 at either end.",
           lambda x, low, high: minimum(maximum(x, low), high),
           lambda x, low, high, y: 1.0, lambda x, low, high, y: 1.0, lambda x, low, high, y: 1.0,
           cuts=[lambda x, low, high, y: (y == low) | (y == high),
                 lambda x, low, high, y: (y > low) | (y == high),
                 lambda x, low, high, y: y < high],
-          validity=_nan_if_nan, parameters="x low high")
+          validity=nan_if_nan, parameters="x low high")
 
 # No gradient passes these.
 detach = Op("detach", "The same number, cut off from the gradient.", lambda x: x, None)

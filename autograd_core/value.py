@@ -17,7 +17,7 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 
 import cython
 
-from autograd_core import ops, pickling
+from autograd_core import ops, pickling, special
 from autograd_core.arrays import protocols  # The operators need it, for `array * value`.
 from autograd_core.modes import OPEN, Mode
 from autograd_core.op import Op, as_float
@@ -281,6 +281,32 @@ class Value:
     sinh, cosh, tanh, sech, arcsinh = ops.sinh, ops.cosh, ops.tanh, ops.sech, ops.arcsinh
     erf, erfc, gaussian, step = ops.erf, ops.erfc, ops.gaussian, ops.step
     sigmoid, leaky_relu, softplus, gelu = ops.sigmoid, ops.leaky_relu, ops.softplus, ops.gelu
+    # NumPy's loops over objects look for these by name.
+    exp2, cbrt, arccosh, arctanh = special.exp2, special.cbrt, special.arccosh, special.arctanh
+    deg2rad, rad2deg, rint, fmod = special.deg2rad, special.rad2deg, special.rint, special.fmod
+    radians, degrees, ceil = special.radians, special.degrees, special.ceil
+    __floor__, __ceil__, __trunc__ = ops.floor, special.ceil, special.trunc
+
+    def __round__(self, ndigits: int | None = None) -> Value:
+        return special.round(self, ndigits or 0)  # type: ignore[no-any-return]
+
+    def __mod__(self, other: Scalar) -> Value:
+        return _by_table(special.remainder, (self, other))
+
+    def __rmod__(self, other: Scalar) -> Value:
+        return _by_table(special.remainder, (other, self))
+
+    def __floordiv__(self, other: Scalar) -> Value:
+        return _by_table(special.floor_divide, (self, other))
+
+    def __rfloordiv__(self, other: Scalar) -> Value:
+        return _by_table(special.floor_divide, (other, self))
+
+    def __divmod__(self, other: Scalar) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Scalar) -> tuple[Value, Value]:
+        return other // self, other % self
 
     def __pos__(self) -> Value:
         return _unary(ops.positive, self)

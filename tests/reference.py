@@ -12,6 +12,7 @@ import sys
 from typing import NamedTuple
 
 import mpmath
+import scipy.special
 from mpmath import mp, mpf
 
 from autograd_core.calculus.symbol import Symbol
@@ -30,7 +31,66 @@ def _dot(*xs):
     return mp.fdot(xs[: len(xs) // 2], xs[len(xs) // 2 :])
 
 
+def _within(low, high, f):
+    """f, with no claim beyond the sizes that mpmath can take in this precision."""
+    return lambda *xs: f(*xs) if all(low <= x <= high for x in xs) else None
+
+
+def _invert(f, slope, start, target):
+    for _ in range(8):  # Newton's method doubles the digits of SciPy's answer each time.
+        start -= (f(start) - target) / slope(start)
+    return start
+
+
+def _ndtri(x):
+    if not 0 < x < 1:
+        return None if x in (0, 1) else mp.nan
+    return _invert(mp.ncdf, mp.npdf, mpf(scipy.special.ndtri(float(x))), x)
+
+
+def _erfinv(x):
+    if abs(x) >= 1:
+        return None if abs(x) == 1 else mp.nan
+    start = mpf(scipy.special.erfinv(float(x)))
+    return _invert(mp.erf, lambda y: 2 * mp.exp(-y * y) / mp.sqrt(mp.pi), start, x)
+
+
+def _gammaln(x):
+    return mp.re(mp.loggamma(x))
+
+
+def _trunc(x):
+    return mp.sign(x) * mp.floor(abs(x))
+
+
 _DEFINITIONS = {
+    "ceil": mp.ceil,
+    "round": mp.nint,
+    "trunc": _trunc,
+    "sign": lambda x: x / abs(x),
+    "fmod": lambda a, b: a - b * _trunc(a / b),
+    "remainder": lambda a, b: a - b * mp.floor(a / b),
+    "floor_divide": lambda a, b: mp.floor(a / b),
+    "exp2": _within(-1e4, 1e4, lambda x: 2**x),
+    "cbrt": lambda x: x / mp.cbrt(x * x),
+    "sinc": mp.sincpi,
+    "deg2rad": mp.radians,
+    "rad2deg": mp.degrees,
+    "logaddexp": lambda a, b: max(a, b) + mp.log1p(mp.exp(-min(abs(a - b), 1e4))),
+    "xlogy": lambda a, b: a * mp.log(b),
+    "logit": lambda x: mp.log(x / (1 - x)),
+    "gamma": _within(-1e3, 1e3, mp.gamma),
+    "gammaln": _gammaln,
+    "digamma": mp.digamma,
+    "zeta": lambda a, b: (-1) ** int(a) * mp.psi(int(a) - 1, b) / mp.factorial(int(a) - 1),
+    "betaln": lambda a, b: _gammaln(a) + _gammaln(b) - _gammaln(a + b),
+    "ndtr": lambda x: _erfc(-x / mp.sqrt(2)) / 2,
+    "log_ndtr": _within(
+        -1e9, 1e9, lambda x: mp.log(mp.ncdf(x)) if x < 0 else mp.log1p(-mp.ncdf(-x))
+    ),
+    "ndtri": _ndtri,
+    "erfinv": _erfinv,
+    "erfcx": _within(-1e3, 1e9, lambda x: mp.exp(x * x) * mp.erfc(x)),
     "**": mp.power,
     "abs": abs,
     "log2": lambda x: mp.log(x, 2),
@@ -74,7 +134,7 @@ def exact(op, point):
             result = op.value(*point)  # One of Python's own operators.
         else:
             result = op.value(*map(_Exact, point)).number
-    except ZeroDivisionError:
+    except (ZeroDivisionError, ValueError):  # A pole.
         return None
     return None if result is None else mp.nan if isinstance(result, mp.mpc) else mpf(result)
 
@@ -82,10 +142,17 @@ def exact(op, point):
 def points(op):
     """Operands for the op, from 1e-300 to 1e300 and of either sign, in its domain and outside."""
     rng = random.Random(op.name)
+    if op.name == "zeta":
+        return list(itertools.product([2.0, 3.0, 6.0], [-2.3, 1e-9, 0.1, 1.0, 2.5, 41.3, 1e9]))
+    if op.name == "betaln":  # Its slopes are differences, which cancel where a dwarfs b.
+        return list(itertools.product([-0.7, 0.1, 1.5, 3.0, 41.3], repeat=2))
+    if op.name in ("fmod", "remainder", "floor_divide"):
+        return list(itertools.product([-41.3, -0.7, 1e-9, 5.5, 1e9], [-3.0, 0.11, 2.0, 1e20]))
     if op.arity == 1:
         sizes = [1e-300, 1e-150, 1e-20, 1e-8, 1e-3, 0.5, 1 - 1e-12, 1, 1 + 1e-12, math.pi / 2, 3]
         sizes += [8, 20, 26, 37, 40, 350, 700, 709.7, 1000, 1e8, 1e20, 1e150, 1e160, 1e300]
         sizes += [10 ** rng.uniform(-2, 1.5) for _ in range(8)]
+        sizes += [0.2, 0.45, 0.8] if op.scipy else []  # Some are defined only from 0 to 1.
         return [(0.0,)] + [(sign * float(size),) for size in sizes for sign in (1, -1)]
     if op.arity == 2:
         numbers = [-1e200, -3.0, -0.7, -1e-9, 1e-200, 1e-9, 0.1, 1.0, 2.0, 41.3, 1e9, 1e200]
@@ -133,6 +200,8 @@ def _case(op, point):
     steps = [mpf(min(abs(x), 1) or 1) * mpf("1e-30") for x in point]
     # Enough digits to see a slope of 1e-308 on a value of 1, across the smallest step twice.
     digits = 420 + 2 * round(max([abs(math.log10(size)) for size in sizes], default=0))
+    if op.scipy:  # mpmath takes minutes over these in so many, so tiny slopes go unclaimed.
+        digits -= 290
 
     @functools.cache
     def at(*moves):
@@ -142,6 +211,8 @@ def _case(op, point):
         return exact(op, moved)
 
     def slope(i):
+        if (op.name, i) == ("zeta", 0):  # Its order, which is a constant.
+            return None
         up, down = at((i, 1)), at((i, -1))
         if up is None or down is None or mp.isnan(up + down):
             return None
@@ -156,7 +227,11 @@ def _case(op, point):
         else:
             corners = [a * b * at((i, a), (j, b)) for a in (1, -1) for b in (1, -1)]
             found = mp.fsum(corners) / (4 * steps[i] * steps[j])
-        noise = abs(at()) * mpf(10) ** (20 - digits) / (steps[i] * steps[j])
+        noise = (
+            max(abs(at()), abs(point[i] * gradient[i]))
+            * mpf(10) ** (20 - digits)
+            / (steps[i] * steps[j])
+        )
         return found if abs(found) > noise else 0 if noise < sys.float_info.min else None
 
     with mp.workdps(digits):
@@ -173,6 +248,9 @@ def _case(op, point):
         change = sum(abs(x * (slope or 0)) for x, slope in zip(point, gradient, strict=True))
         rounding = float(2 * sys.float_info.epsilon * change / abs(at())) if at() else 0.0
         tolerance = min(max(rounding, TOLERANCE), 10 * TOLERANCE)
+        if op.scipy:  # SciPy's own accuracy, which beside a pole is only that of the operand.
+            bend = point[-1] * (hessian[-1][-1] or 0) / float(gradient[-1] or math.inf)
+            tolerance = max(rounding, 2 * sys.float_info.epsilon * abs(bend), 10 * TOLERANCE)
         return Case(point, _rounded(at()), list(map(_rounded, gradient)), hessian, tolerance)
 
 

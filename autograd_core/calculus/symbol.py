@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from types import MethodType
 from typing import Any, NoReturn
 
-from autograd_core import ops
+from autograd_core import ops, special
 from autograd_core.arrays import protocols
 from autograd_core.op import TABLE, Op, Rule
 
@@ -31,6 +31,8 @@ class Symbol:
     __mul__, __rmul__ = _forward(ops.multiply), _reflected(ops.multiply)
     __truediv__, __rtruediv__ = _forward(ops.divide), _reflected(ops.divide)
     __pow__, __rpow__ = _forward(ops.power), _reflected(ops.power)
+    __mod__, __rmod__ = _forward(special.remainder), _reflected(special.remainder)
+    __floordiv__, __rfloordiv__ = _forward(special.floor_divide), _reflected(special.floor_divide)
     __and__, __rand__ = _forward(ops.logical_and), _reflected(ops.logical_and)
     __or__, __ror__ = _forward(ops.logical_or), _reflected(ops.logical_or)
     __lt__, __le__ = _forward(ops.less), _forward(ops.less_equal)

@@ -1,6 +1,7 @@
 """Exact values and slopes at kinks, poles, tails and outside domains."""
 
 import math
+import operator
 from math import inf, nan
 
 import numpy as np
@@ -93,6 +94,28 @@ EDGES = [  # function, point, value, slopes
     (lambda *z: ac.softmax(z)[0], (1e17, 1e17), 0.5, (0.25, -0.25)),
     (lambda *z: ac.softmax(z)[0], (50, 0), 1, (math.exp(-50), -math.exp(-50))),
     (lambda *z: ac.softmax(z)[1], (2, -inf), 0, (0, 0)),
+    (lambda a, b, c: ac.logsumexp([ac.logsumexp([a - inf, b - inf]), c]), (1, 2, 3), 3, (0, 0, 1)),
+    (lambda a, b, c: ac.logaddexp(ac.logaddexp(a - inf, b - inf), c), (1, 2, 3), 3, (0, 0, 1)),
+    # Rounding, and special functions
+    (lambda x: x % 2, (5.5,), 1.5, (1,)),
+    (lambda x: 7 % x, (2,), 1, (-3,)),
+    (lambda a, b: a % b, (-1, 3), 2, (1, 1)),
+    (lambda a, b: a % b, (1, 0), nan, (nan, nan)),
+    (lambda a, b: a // b, (1, 0.1), 9, (0, 0)),
+    (lambda x: sum(divmod(x, 2)) + sum(divmod(7, x)), (5.5,), 6, (0,)),
+    (lambda x: round(x) + 10 * math.ceil(x) + 100 * math.trunc(-x), (2.5,), -168, (0,)),
+    (lambda x: round(x, 2) + round(100 * x, -1), (3.14159,), 313.14, (0,)),
+    (lambda x: round(x, 300), (1e300,), 1e300, (0,)),
+    (ac.sign, (nan,), nan, (0,)),
+    (ac.cbrt, (0,), 0, (inf,)),
+    (ac.sinc, (0,), 1, (0,)),
+    (ac.xlogy, (0, 0), 0, (-inf, 0)),
+    (ac.logit, (0,), -inf, (inf,)),
+    (ac.arctanh, (2,), nan, (nan,)),
+    (ac.gammaln, (0.5,), 0.5723649429247001, (-1.9635100260214235,)),
+    (ac.log_ndtr, (-40,), -804.6084420137538, (40.02496884720726,)),
+    (lambda x: ac.polygamma(1, x), (1,), math.pi**2 / 6, (-2 * 1.2020569031595942,)),
+    (ac.digamma, (0.5 - 1e15,), math.log(1e15), (math.pi**2,)),
 ]
 # fmt: on
 
@@ -104,6 +127,22 @@ def test_edge(f, point, value, slopes):
     y.backward()
     np.testing.assert_allclose([y.data, *ac.get_grad(xs)], [value, *slopes], rtol=1e-14)
     np.testing.assert_allclose(ac.get_data(ac.gradients(y, xs)), slopes, rtol=1e-14)
+
+
+def test_remainders_and_rounding_are_numpys_to_the_bit():
+    numbers = [0.0, -0.0, 0.1, 1.0, -1.0, 2.5, -7.0, 2.675, 1e-320, -1e-20, 1e300, inf, -inf, nan]
+    a, b = np.meshgrid(numbers, numbers)
+    for f in operator.mod, operator.floordiv, lambda a, b: round(a, 2), lambda a, b: round(a, -1):
+        with np.errstate(all="ignore"):
+            want = [f(x, y) for x, y in zip(a.flat, b.flat, strict=True)]
+        got = [f(Value(x), y).data for x, y in zip(a.flat, b.flat, strict=True)]
+        assert list(map(repr, got)) == [repr(float(x)) for x in want]
+
+
+@pytest.mark.parametrize("n", [-1, 1.5, Value(1.0), 171])
+def test_polygamma_checks_its_order(n):
+    with pytest.raises(ValueError, match="order must be an int"):
+        ac.polygamma(n, 1.0)
 
 
 def test_a_number_divided_by_itself_is_exactly_one():

@@ -141,9 +141,7 @@ def test_an_op_in_other_ops_needs_no_reference_of_its_own():
     assert not close(ac.grad(cube)(3.0), case.gradient[0])
 
 
-@pytest.mark.parametrize(
-    "name", [n for n in ac.__all__ if getattr(getattr(ac, n), "arity", 0) == 1]
-)
+@pytest.mark.parametrize("name", [n for n in ops.__all__ if getattr(ops, n).arity == 1])
 def test_every_function_of_one_operand_is_a_method_too(name):
     y = getattr(Value(0.5), name)()
     assert (y.op, y.data) == (name, getattr(ac, name)(0.5))

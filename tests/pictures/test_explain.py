@@ -72,6 +72,8 @@ def evaluate(text):
 @pytest.mark.parametrize("op", TABLE.values(), ids=TABLE)
 def test_every_printed_rule_evaluates_to_its_slope(op):
     numbers = [0.5, -1.5, 2.0, 0.25][: op.arity if op.arity > 0 else 2]
+    if op.name in ("arccosh", "betaln", "xlogy", "zeta"):  # Those are outside their domains.
+        numbers = [2.0, 1.5][: op.arity]
     y = named(op(*[Value(x, f"x{i}") for i, x in enumerate(numbers)]), "y")
     lines = re.findall(r"∂y/∂x(\d) = (.*)", str(ac.explain(y, digits=17)))
     assert [int(i) for i, _ in lines] == [i for i, s in enumerate(y.slopes) if s is not None]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from autograd_core import ops
 from autograd_core.compiler.llvm.ir import Function, Int
+from autograd_core.compiler.llvm.library import call_library
 from autograd_core.op import Op
 
 _ARITHMETIC = {ops.add: "fadd", ops.subtract: "fsub", ops.multiply: "fmul", ops.divide: "fdiv"}
@@ -130,10 +131,10 @@ class Lanes:
         return self.library(op, numbers)
 
     def library(self, op: Op, operands: Sequence[str]) -> str:
-        """Call the C library's function for an op, lane by lane."""
+        """Call the function of the C library or of SciPy for an op, lane by lane."""
         f = self.f
         if self.width == 1:
-            return f.call(op.libm, *[f"double {x}" for x in operands], returns="double")
+            return call_library(f, op, operands)
         with f.loop(self.width) as loop:
             result, lane = loop.carry(self.real, "zeroinitializer"), f"i64 {loop.index}"
             scalars = [f.let(f"extractelement {self.real} {x}, {lane}") for x in operands]

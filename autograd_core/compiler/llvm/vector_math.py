@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core import ops
+from autograd_core import ops, special
 from autograd_core.calculus.symbol import Symbol
 from autograd_core.compiler.llvm.ir import Function
 from autograd_core.compiler.llvm.lanes import Lanes
@@ -38,7 +38,7 @@ class VectorLanes(Lanes):
             return super().library(op, operands)
         if self.inline and op in _FUNCTIONS and op not in (ops.sin, ops.cos):
             return self._expand(op, operands)
-        name, module = f"{op.libm}_{self.width}", self.f.module
+        name, module = f"{op.libm or op.name}_{self.width}", self.f.module
         if name not in module.functions:
             names = [f"%x{i}" for i in range(len(operands))]
             callee = module.function(name, ", ".join(f"{self.real} {x}" for x in names), self.real)
@@ -223,4 +223,5 @@ _FUNCTIONS: dict[Op, Callable[[Any], Any]] = {
     ops.sin: functools.partial(_sinusoid, ops.sin),
     ops.cos: functools.partial(_sinusoid, ops.cos),
     ops.erfc: _erfc,
+    special.rint: lambda x: x.intrinsic("rint"),
 }
