@@ -7,6 +7,7 @@ Each stage reads a `Graph` and is described in its module. `Program` and `Descen
 
 from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
 from autograd_core.compiler.program import Program, compile
+from autograd_core.compiler.runtime.cluster import batch_gradient, cluster_gradient
 from autograd_core.compiler.runtime.threads import get_threads, set_threads
 from autograd_core.compiler.training.descent import Descent
 from autograd_core.compiler.training.update import update
@@ -17,6 +18,8 @@ __all__ = [
     "EagerWarning",
     "Program",
     "ReplayError",
+    "batch_gradient",
+    "cluster_gradient",
     "compile",
     "get_threads",
     "set_threads",

@@ -4,11 +4,14 @@ import ctypes
 import functools
 import gc
 import os
+import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
+
+_OLDEST = (0, 45)
 
 _lock = threading.RLock()  # A fork waits for it, so that no child finds half a job.
 
@@ -57,20 +60,38 @@ class Target(NamedTuple):
 
 @functools.cache
 def _llvm() -> Any:
+    import llvmlite  # type: ignore[import-untyped]
+
+    version = tuple(map(int, re.findall(r"\d+", llvmlite.__version__)[:2]))
+    if version < _OLDEST:
+        needed = ".".join(map(str, _OLDEST))
+        raise ImportError(f"it is version {llvmlite.__version__}, and {needed} or later is needed")
     import llvmlite.binding as llvm  # type: ignore[import-untyped]
 
+    llvm.check_jit_execution()  # Where that is forbidden, going on would crash the process.
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm
 
 
 @functools.cache
-def host() -> Target | None:
-    """This machine's processor, or None where llvmlite is not installed."""
+def obstacle() -> str:
+    """Why there can be no native code here. Empty if there can."""
     try:
-        llvm = _llvm()
-    except ImportError:
+        _llvm()
+    except (ImportError, OSError, RuntimeError) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "llvmlite":
+            return "llvmlite is not installed"
+        return f"llvmlite cannot be used ({error})"
+    return ""
+
+
+@functools.cache
+def host() -> Target | None:
+    """This machine's processor, or None if there is an `obstacle`."""
+    if obstacle():
         return None
+    llvm = _llvm()
     features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
@@ -84,18 +105,29 @@ def target_machine(target: Target, optimise: bool = True) -> Any:
 
 
 class Code:
-    """Machine code, freed with this object."""
+    """Machine code. It is freed at the first compilation after this object has gone.
+
+    A finalizer would be sooner, but Python discards a Ctrl-C that arrives during one.
+    """
+
+    _engines: ClassVar["dict[weakref.ref[Code], Any]"] = {}
+    _gone: ClassVar["list[weakref.ref[Code]]"] = []
 
     def __init__(self, assembly: str, target: Target, optimise: bool = True) -> None:
         llvm = _llvm()
         with _lock:
+            while self._gone:
+                self._engines.pop(self._gone.pop()).close()
             # A context keeps every constant that it has seen, so each module gets its own.
-            context = llvm.create_context()
-            module = llvm.parse_assembly(assembly, context)
-            self._engine = llvm.create_mcjit_compiler(module, target_machine(target, optimise))
-            self._engine.finalize_object()
-        # At exit, another thread may still be running the code.
-        weakref.finalize(self, _free, self._engine, context).atexit = False
+            with llvm.create_context() as context:
+                module = llvm.parse_assembly(assembly, context)
+                self._engine = llvm.create_mcjit_compiler(module, target_machine(target, optimise))
+                self._engines[weakref.ref(self, self._gone.append)] = self._engine
+                try:
+                    self._engine.finalize_object()
+                finally:  # What is left is only the machine code, which is small.
+                    self._engine.remove_module(module)
+                    module.close()
 
     def address(self, name: str) -> int:
         """Where a function starts."""
@@ -104,9 +136,3 @@ class Code:
     def function(self, name: str) -> Callable[[int], None]:
         """A function of one pointer. It runs without the GIL, and must not outlive this object."""
         return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address(name))
-
-
-def _free(engine: Any, context: Any) -> None:
-    with _lock:
-        engine.close()
-        context.close()

@@ -1,30 +1,60 @@
 """The threads that share large batches."""
 
+import functools
 import operator
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from pathlib import Path
 
 _MOST_THREADS = 64
+_MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
+_CGROUPS = Path("/sys/fs/cgroup")
 
-_cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_count = min(_cores, 8)  # More rarely pay at these sizes, and they spin while they wait.
+_count = 0  # Until it is set.
 _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # It starts threads only as needed.
 
 
-def _replace_pool() -> None:
+def _after_fork() -> None:
     global _pool
     _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")
+    _allowed.cache_clear()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_pool)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def get_threads() -> int:
-    """How many threads native code may use. At first, one for each core, up to eight."""
-    return _count
+    """How many threads native code may use.
+
+    Until it is set, one for each core that the process may use: up to `OMP_NUM_THREADS`, or eight.
+    """
+    return _count or _allowed()
+
+
+@functools.cache
+def _allowed() -> int:
+    # joblib's `cpu_count` does most of this, but importing it takes longer than a compilation.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    most = int(asked) if asked.isdecimal() and int(asked) else _MOST_UNASKED
+    return min(cores or 1, most, _MOST_THREADS, *_quotas())
+
+
+def _quotas() -> Iterator[int]:
+    """The cores' worth of time that each of Linux's control groups grants, in version 2 or 1."""
+    groups = [Path()]
+    with suppress(OSError):
+        own = Path(Path("/proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        groups = [own, *own.parents]
+    layouts = [[group / "cpu.max"] for group in groups]
+    for files in [*layouts, [Path("cpu/cpu.cfs_quota_us"), Path("cpu/cpu.cfs_period_us")]]:
+        with suppress(OSError, ValueError):  # No limit is "max", or -1.
+            quota, period = map(int, " ".join((_CGROUPS / x).read_text() for x in files).split())
+            if quota > 0:
+                yield -(-quota // period)
 
 
 def set_threads(count: int) -> None:

@@ -1,8 +1,11 @@
 """`Descent`: many steps of gradient descent on a recorded loss, without returning to Python."""
 
+import copy
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +13,19 @@ import numpy as np
 from autograd_core import modes
 from autograd_core.arrays.bulk import get_data, set_data
 from autograd_core.calculus.transforms import Function
+from autograd_core.compiler.capture.purity import traceless
 from autograd_core.compiler.capture.watch import Watch
-from autograd_core.compiler.errors import DivergenceError
+from autograd_core.compiler.errors import DivergenceError, ReplayError, warn_eager
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import Floats, Indices
 from autograd_core.compiler.runtime.mean import Share, Shares
 from autograd_core.compiler.runtime.paths import Paths, naming_row
+from autograd_core.compiler.training import costs
+from autograd_core.compiler.training.steps import Update
 from autograd_core.compiler.training.trainer import Trainer
 from autograd_core.compiler.training.update import UpdateRule, checked_settings, on_arrays, traced
-from autograd_core.value import Value
+from autograd_core.tape import ancestors
+from autograd_core.value import Value, now
 
 _PATIENCE = 16  # Batches on another path before the native loop moves to it. It then doubles.
 
@@ -30,6 +37,8 @@ class Descent:
     came before. Other `Value`s that `f` captured are held fixed. Use it in a `with` block: leaving
     it writes the weights and state back, also after Ctrl-C or divergence. Any other error puts
     them back as they were at the last `sync`.
+
+    Between runs anything may change. A C-ordered float64 array of `rows` is read in place.
     """
 
     def __init__(
@@ -45,76 +54,115 @@ class Descent:
         settings: Any = None,
         max_norm: float | None = None,
     ) -> None:
-        self._rows = as_floats(rows, "rows")
-        if self._rows.ndim != 2 or not self._rows.size:
-            raise ValueError(f"rows must be a table that is not empty, got {self._rows.shape}")
         if operator.index(batch_size) < 1:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
-        self._batch_size = min(operator.index(batch_size), len(self._rows))
         self._weights = list(weights)
         get_data(self._weights)  # Refuses anything but Values.
-        self._column = dict(zip(self._weights, itertools.count()))
+        self._column = dict(zip(map(id, self._weights), itertools.count()))
         if len(self._column) != len(self._weights):
             raise ValueError("a weight is listed twice")
-        self._rule, self._state, self._max_norm = rule, state, max_norm
-        self._settings = checked_settings(len(self._weights), state, settings, max_norm)
+        self._f, self._rule, self._state, self._max_norm = f, rule, state, max_norm
+        self._given = rows, settings, operator.index(batch_size)
         self.steps = operator.index(steps)
         """How many steps have been made."""
         self.losses: list[float] = []
         """The mean loss over the rows of each finished epoch."""
-        self._f = f
-        self._strayed, self._patience = 0, _PATIENCE
-        self._record()
+        self._gradient: Callable[[], Floats] = partial(np.zeros, len(self._weights))
+        self._built_at, self._strayed, self._patience = self.steps, 0, _PATIENCE
+        self._rows: Floats = np.empty((0, 0))
+        self._read_data()
+        self._record_loss(0)
+        self._trace_rule()
+        self._build()
         self.reload()
 
-    def _record(self, row: int = 0) -> None:
+    def _read_data(self) -> None:
+        given, settings, batch_size = self._given
+        rows = as_floats(given, "rows")
+        if rows.ndim != 2 or not rows.size:
+            raise ValueError(f"rows must be a table that is not empty, got {rows.shape}")
+        if self._rows.size and rows.shape[1] != self._rows.shape[1]:
+            raise ValueError(f"the rows had {self._rows.shape[1]} columns, and now {rows.shape[1]}")
+        self._settings = checked_settings(len(self._weights), self._state, settings, self._max_norm)
+        self._rows, self._batch_size = rows, min(batch_size, len(rows))
+        self._data_watch = Watch((None if rows is given else given, settings))
+
+    def _record_loss(self, row: int) -> None:
         with naming_row(row, len(self._rows)):
-            self._paths = Paths(self._f, self._rows[row], False, False, True, self._weights)
-        self._paths.require_one_output("descent")
-        self._rule_watch = Watch(self._rule)
+            paths = Paths(self._f, self._rows[row], False, False, True, self._weights)
+        paths.require_one_output("descent")
+        self._paths, self._eager_ops = paths, 0
+        if paths.root is not None:
+            _require_leaves(paths.root.leaves)
+        else:  # It may keep inner nodes as its state, but none that should follow the weights.
+            inner = [value for value in self._met_eagerly() if value.operands]
+            _require_leaves(self._column.keys().isdisjoint(map(id, ancestors(inner))))
+
+    def _trace_rule(self) -> None:
+        self._update: Update | None
+        shape = len(self._state), len(self._settings), bool(self._max_norm)
+        try:
+            self._update, self._rule_watch = traced(self._rule, *shape)
+        except ReplayError as error:
+            self._update, self._rule_watch = None, Watch(None)
+            warn_eager(f"running the update rule eagerly, which is slow: {error}")
+
+    def _build(self) -> None:
         root = self._paths.root
-        columns: list[int] = []
-        if root is not None:
-            _require_leaves(root.leaves)
-            columns = self._columns(root.captured)
-        update = traced(self._rule, len(self._state), len(self._settings), bool(self._max_norm))
-        self._trainer = Trainer(
-            root, self._rows, columns, update, self._settings, self._batch_size, self._max_norm
-        )
+        columns = [] if root is None else self._columns(root.captured)
+        rule = self._update, len(self._state), self._settings
+        self._trainer = Trainer(root, self._rows, columns, *rule, self._batch_size, self._max_norm)
 
     def _columns(self, values: list[Value]) -> list[int]:
         """Which of the weights each value is, or -1."""
-        return list(map(self._column.get, values, itertools.repeat(-1)))
+        return list(map(self._column.get, map(id, values), itertools.repeat(-1)))
 
     @property
     def native(self) -> bool:
-        """Whether the loss runs as native code, and not eagerly."""
+        """Whether the loss can run as native code, and not only eagerly."""
         return self._paths.root is not None
 
     @property
     def captured(self) -> list[Value]:
         """The `Value`s that the loss of the first row depends on."""
-        if self._paths.root is not None:
+        if self._paths.root is not None and not self._paths.watch.rebound():
             return list(self._paths.root.recording.captured)
-        return Shares(self._paths, self._rows, np.arange(1)).found[0].values
+        return [value for value in self._met_eagerly() if not value.operands]
+
+    def _met_eagerly(self) -> list[Value]:
+        """What the first row's loss comes from, short of the `Value`s that it makes itself."""
+        with traceless(self._f), modes.switched(grad=True), naming_row(0, len(self._rows)):
+            start = now()
+            outputs, _ = self._paths.eagerly(self._rows[0])
+        return [value for value in ancestors(outputs) if value.serial < start]
+
+    @property
+    def gradient(self) -> Floats:
+        """The mean gradient in each weight at the latest step, before any clipping."""
+        return self._gradient()
 
     def sync(self) -> None:
         """Write the weights to their `Value`s, and the state to its array."""
         table = self._trainer.read()
         set_data(self._weights, table[0])
         self._state[:] = table[1:]
-        self._synced = table, self.steps
+        self._synced, self._outside = (table, self.steps), table.copy()
 
     def reload(self) -> None:
-        """Read the weights and the state, after something else has changed them."""
-        if self._rebound():
-            self._record()
-        table = np.vstack([get_data(self._weights), self._state])
+        """Take the weights and the state from their `Value`s and array, as they are now."""
+        table = self._read_outside()
         self._trainer.write(table)
-        self._synced = table, self.steps
+        self._synced, self._outside = (table, self.steps), table.copy()
 
-    def _rebound(self) -> bool:
-        return self._paths.watch.rebound() or self._rule_watch.rebound()
+    def _read_outside(self) -> Floats:
+        return np.vstack([get_data(self._weights), self._state])
+
+    def _show(self) -> Floats:
+        """The table, once its weights have been written to their `Value`s for `f` to read."""
+        table = self._trainer.read()
+        set_data(self._weights, table[0])
+        self._outside[0] = table[0]
+        return table
 
     def __enter__(self) -> Self:
         return self
@@ -125,45 +173,92 @@ class Descent:
             self._trainer.write(table)
         self.sync()
 
-    def run(self, orders: Any, rates: Any) -> None:
-        """Run an epoch for each row of `orders`, which lists the rows to visit.
+    def run(self, orders: Any, rates: Any, steps: int | None = None) -> None:
+        """Run an epoch for each row of `orders`, which lists the rows to visit, or only `steps`.
 
         `rates` is a number, or one for each step. Raises `DivergenceError` at the first step whose
         loss or result is not finite, and keeps the weights from before it.
         """
+        self._take_in_changes()
         order, size = self._checked(orders), len(self._rows)
-        if self._rebound():
-            self._record_again()
         starts = np.arange(0, size, self._batch_size)
         bounds = np.append(np.add.outer(np.arange(0, len(order), size), starts), len(order))
-        count = len(bounds) - 1
+        count = len(bounds) - 1 if steps is None else operator.index(steps)
+        if not 0 <= count < len(bounds):
+            raise ValueError(f"the orders have {len(bounds) - 1} steps, but steps is {steps}")
         rates = as_floats(rates, "rates")
         if rates.shape not in ((), (count,)):
             raise ValueError(f"got rates of shape {rates.shape} for {count} steps")
-        rates, losses, first = np.full(count, rates), np.empty(count), self.steps
-        checked = modes.current().detector is not None
+        losses, first = np.empty(count), self.steps
         try:
-            while (done := self.steps - first) < count:
-                if self.native and not checked:
-                    batches = order, bounds[done:], rates[done:], losses[done:]
-                    finished = self._trainer.advance(self, *batches)
-                    if self.steps - first > done:
-                        self._strayed = 0
-                    if finished:
-                        continue
-                done = self.steps - first
-                batch = order[bounds[done] : bounds[done + 1]]
-                losses[done] = self._careful_step(batch, rates[done])
+            self._run(order, bounds, np.full(count, rates), losses)
         finally:
             epochs = (self.steps - first) // len(starts)
             sums = (losses[: epochs * len(starts)] / size).reshape(epochs, len(starts)).sum(axis=1)
             self.losses += sums.tolist()
 
-    def _record_again(self, row: int = 0) -> None:
-        table = self._trainer.read()
-        set_data(self._weights, table[0])
-        self._record(row)
-        self._trainer.write(table)
+    def _run(self, order: Indices, bounds: Indices, rates: Floats, losses: Floats) -> None:
+        first, checked = self.steps, modes.current().detector is not None
+        stale = self._paths.watch.rebound() or self._rule_watch.rebound()
+        while (done := self.steps - first) < len(rates):
+            if stale and self._repays_compiling(first + len(rates)):
+                self._renew(0 if self._paths.watch.rebound() else None)
+                stale = False
+            if self.native and self._trainer.native and not (stale or checked):
+                batches = order, bounds[done:], rates[done:], losses[done:]
+                finished = self._trainer.advance(self, *batches)
+                if self.steps - first > done:
+                    done, self._strayed = self.steps - first, 0
+                    rows = int(bounds[done] - bounds[done - 1])
+                    self._gradient = partial(self._trainer.gradient, rows)
+                if finished:
+                    continue
+            losses[done] = self._careful_step(order[bounds[done] : bounds[done + 1]], rates[done])
+
+    def _take_in_changes(self) -> None:
+        """Follow what has been done to the rows, the settings, the `Value`s and the state."""
+        outside = self._read_outside()
+        changed = outside != self._outside
+        if changed.any():
+            self._trainer.write(np.where(changed, outside, self._trainer.read()))
+            self._outside = outside
+        if self._data_watch.rebound():
+            with self._rebuilding():
+                self._read_data()
+        self._trainer.read_fixed()
+
+    def _repays_compiling(self, until: int) -> bool:
+        """Whether to compile again after a change, given how long the code has lasted.
+
+        If changes keep coming, eager steps cost less than following each of them.
+        """
+        root = self._paths.root
+        ops = 0 if root is None else root.recording.ops
+        sizes = ops, max(ops, self._eager_ops), len(self._weights)
+        return costs.repays_compiling(until - self._built_at, self._batch_size, *sizes)
+
+    def _renew(self, row: int | None) -> None:
+        """Record the loss again at a row, if one is given, and the rule if that has changed."""
+        self._show()
+        with self._rebuilding():
+            if row is not None:
+                self._record_loss(row)
+            if self._rule_watch.rebound():
+                self._trace_rule()
+        self._built_at = self.steps
+
+    @contextmanager
+    def _rebuilding(self) -> Iterator[None]:
+        """Replace the trainer after the block. An error undoes it all, as the parts must agree."""
+        table, before = self._trainer.read(), vars(self).copy()
+        try:
+            yield
+            self._build()
+            self._trainer.write(table)
+            self._trainer.read_fixed()
+        except BaseException:
+            vars(self).update(before)
+            raise
 
     def _checked(self, orders: Any) -> Indices:
         array, size = np.asarray(orders), len(self._rows)
@@ -177,14 +272,19 @@ class Descent:
 
     def _careful_step(self, batch: Indices, rate: float) -> float:
         """A step that the native loop cannot make: rows take other paths, or numbers overflow."""
-        table = self._trainer.read()
-        set_data(self._weights, table[0])
-        shares = Shares(self._paths, self._rows, batch, finite_only=True).found
+        table, paths, start = self._show(), self._paths, now()
+        if paths.watch.rebound():
+            paths = copy.copy(paths)
+            paths.root = None
+        shares = Shares(paths, self._rows, batch, finite_only=True).found
+        if paths.root is None:
+            self._eager_ops = (now() - start) // len(batch)
         gradient = np.zeros(len(self._weights) + 1)  # The last entry takes the fixed Values'.
         with np.errstate(all="ignore"):
             for share in shares:
-                _require_leaves(share.leaves)
+                _require_leaves(share.leaves or paths.root is None)
                 gradient[self._columns(share.values)] += share.gradient / len(batch)
+        self._gradient = gradient[:-1].copy
         loss, step = sum(share.loss for share in shares), self.steps + 1
         arrays = table[0], gradient[:-1], table[1:], self._settings
         table = np.vstack(on_arrays(self._rule, *arrays, rate, step, self._max_norm))
@@ -208,7 +308,7 @@ class Descent:
         self._strayed = self._strayed + 1 if elsewhere else 0
         if self._strayed == self._patience:
             self._strayed, self._patience = 0, 2 * self._patience
-            self._record_again(row)
+            self._renew(row)
 
 
 def _require_leaves(leaves: bool) -> None:

@@ -5,8 +5,10 @@ atomic exchange, its own first, and waits only for shares that another thread is
 one thread alone can finish, and the result depends on the number of shares but never on timing.
 """
 
+import ctypes
 import math
 import sys
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -19,23 +21,38 @@ from autograd_core.compiler.llvm.lanes import Lanes, Mask
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.products import ALIGNMENT, Model
 
-FRAME = (
-    *("order", "bounds", "rates", "losses", "steps", "steps_before"),
-    *("weights", "state", "settings", "trained", "max_norm", "frames", "signals", "thread"),
-)
-"""The words that the function `descend` finds at its argument.
 
-Step `i` uses the rows `order[bounds[i]:bounds[i + 1]]` and writes their summed loss to
-`losses[i]`. `state` and `settings` are stacks of arrays laid out like the weights, and `trained`
-has a byte of -1 or 0 for each. `frames` holds a frame for `rows` for each share, `SPACING` apart.
-"""
+class Frame(ctypes.Structure):
+    """What the function `descend` finds at its argument. Each field is eight bytes long."""
+
+    _fields_ = (
+        ("steps", ctypes.c_int64),  # How many to make.
+        ("steps_before", ctypes.c_int64),
+        ("order", ctypes.c_void_p),  # Step `i` uses the rows `order[bounds[i]:bounds[i + 1]]`...
+        ("bounds", ctypes.c_void_p),
+        ("rates", ctypes.c_void_p),
+        ("losses", ctypes.c_void_p),  # ...and writes their summed loss to `losses[i]`.
+        ("weights", ctypes.c_void_p),
+        ("state", ctypes.c_void_p),  # This and `settings` are stacks of arrays like `weights`.
+        ("settings", ctypes.c_void_p),
+        ("trained", ctypes.c_void_p),  # A byte for each weight: -1, or 0 if it is held fixed.
+        ("max_norm", ctypes.c_double),
+        ("frames", ctypes.c_void_p),  # For each share a frame for `rows`, `SPACING` apart.
+        ("signals", ctypes.c_void_p),
+        ("thread", ctypes.c_int64),  # The share to claim first.
+    )
+
 
 SPACING = 16  # Words between things that different threads write, to keep cache lines apart.
 FAILED, FINISHED, CLAIMS = 0, SPACING, 2 * SPACING
 """Places in `signals`, which starts as zeros: one more than the step that failed, the number of
 shares done, and for each share the next phase in which it can be claimed."""
 
-_NUMBERS = {"steps": "i64", "steps_before": "i64", "thread": "i64", "max_norm": "double"}
+_TYPES: dict[object, str] = {
+    ctypes.c_int64: "i64",
+    ctypes.c_double: "double",
+    ctypes.c_void_p: "ptr",
+}
 _LOSS, _MISSES, _SQUARES = 0, 1, 2  # Places in a share's sums, after the gradient.
 _SPINS = 2000
 _AHEAD = 96  # How many weights ahead the update prefetches.
@@ -54,6 +71,10 @@ class Update:
     settings: int
     clips: bool
 
+    def key(self) -> Hashable:
+        """Equal for two rules only if the same native code serves both."""
+        return self.graph.key(), *self.results, self.settings
+
 
 class StepsWriter:
     """Writes `descend` into a module that already has `rows`."""
@@ -70,8 +91,8 @@ class StepsWriter:
 
     @staticmethod
     def _unpack(f: Function) -> None:
-        for i, name in enumerate(FRAME):
-            f.do(f"%{name} = load {_NUMBERS.get(name, 'ptr')}, ptr {f.at('%frame', i)}")
+        for i, (name, kind, *_) in enumerate(Frame._fields_):
+            f.do(f"%{name} = load {_TYPES[kind]}, ptr {f.at('%frame', i)}")
 
     def _descend(self, phases: list[str]) -> None:
         f = self.module.function("descend", "ptr %frame")
@@ -210,6 +231,8 @@ class StepsWriter:
                 f.store(after, array, loop.index, f"volatile {lanes.real}")
 
         checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, lanes.sum(poison)))
+        if self.update.clips:  # A norm that overflowed has clipped the gradient to nothing.
+            checked = scalar.apply(ops.add, checked, squares)
         finite = scalar.apply(ops.less, checked, scalar.constant(math.inf))
         good = scalar.apply(ops.logical_and, finite, scalar.apply(ops.equal, misses, "0.0"))
         with f.when(f.let(f"xor i1 {good}, true")):

@@ -1,6 +1,6 @@
 """The buffers of a descent, laid out as its native loop needs them, and the calls of that loop."""
 
-import math
+import ctypes
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,11 +22,9 @@ from autograd_core.compiler.runtime.kernel import (
     aligned,
 )
 from autograd_core.compiler.runtime.paths import Path
-from autograd_core.compiler.training import steps
-from autograd_core.compiler.training.steps import SPACING, StepsWriter, Update
-
-_SHARE_OVERHEAD = 12_500  # What each share adds to a step, in multiply-adds of whole vectors.
-_UPDATE_WORK = 30  # What updating a weight costs, in multiply-adds.
+from autograd_core.compiler.training import costs, steps
+from autograd_core.compiler.training.steps import SPACING, Frame, StepsWriter, Update
+from autograd_core.value import Value
 
 
 class _Counter(Protocol):
@@ -37,7 +35,7 @@ class Trainer:
     """Holds a table of the weights and their state, with a column for each weight.
 
     `columns` gives the column of each Value that the path captured, or -1 for one held fixed.
-    Without a path there is no native loop, only the table.
+    Without a path and an update there is no native loop, only the table.
     """
 
     def __init__(
@@ -45,43 +43,46 @@ class Trainer:
         path: Path | None,
         rows: Floats,
         columns: list[int],
-        update: Update,
+        update: Update | None,
+        states: int,
         settings: Floats,
         batch_size: int,
         max_norm: float | None,
     ) -> None:
-        self._path, self._rows, self._max_norm = path, rows, max_norm or 0.0
+        self._rows, self._max_norm = rows, max_norm or 0.0
         self._places = np.arange(settings.shape[1])
-        size = settings.shape[1]
-        if path is not None:
-            model, found = path.kernels.model, np.array(columns, np.intp)
-            self._places[found[found >= 0]] = model.places[found >= 0]
-            size = len(model.buffer)
-        lines = len(update.results)
-        self._table = aligned(lines * size).reshape(lines, size)
-        if path is not None:
-            self._table[0] = path.kernels.model.buffer
-            self._settings = np.zeros((len(settings), size))
-            self._settings[:, self._places] = settings
-            self._trained = np.zeros(size, np.int8)
-            self._trained[self._places] = -1
-            self._compile(path, update, batch_size)
+        self._fixed: list[Value] = []
+        self._fixed_places = self._places[:0]
+        self.native = path is not None and update is not None
+        if path is None or update is None:
+            self._table = np.zeros((1 + states, len(self._places)))
+            return
+        model, found = path.kernels.model, np.array(columns, np.intp)
+        self._places[found[found >= 0]] = model.places[found >= 0]
+        self._fixed = [path.captured[i] for i in np.flatnonzero(found < 0)]
+        self._fixed_places = model.places[found < 0]
+        size = len(model.buffer)
+        self._table = aligned((1 + states) * size).reshape(1 + states, size)
+        self._table[0] = model.buffer
+        self._settings = np.zeros((len(settings), size))
+        self._settings[:, self._places] = settings
+        self._trained = np.zeros(size, np.int8)
+        self._trained[self._places] = -1
+        self._compile(path, update, batch_size)
 
     def _compile(self, path: Path, update: Update, batch_size: int) -> None:
         model, wide = path.kernels.model, batch_size > 1
         target = jit.host()
         assert target is not None
-        # This many shares makes `work / shares + shares * _SHARE_OVERHEAD` about the least.
-        best = math.isqrt(batch_size * model.work // target.width // _SHARE_OVERHEAD)
-        shares = max(1, min(best, threads.get_threads(), batch_size // 8))
+        shares = costs.shares(batch_size, model.work, target.width)
 
         def extend(module: Module, writer: RowsWriter) -> None:
             StepsWriter(module, model, update, shares, writer.width)
 
-        key = update.graph.key(), *update.results, update.settings, wide, shares
+        key = update.key(), wide, shares
         kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m), wide, extend))
         self._kernel, self._descend = kernel, kernel.code.function("descend")
-        step_work = batch_size * kernel.work // shares + _UPDATE_WORK * model.trainable + 1000
+        step_work = costs.step_work(batch_size, kernel.work, shares, model.trainable)
         self._steps_a_call = CALL_WORK // step_work + 1
         self._steps_a_thread = THREAD_WORK // step_work  # Fewer would not repay waking one.
         self._spaces = [Workspace(kernel) for _ in range(shares)]
@@ -97,10 +98,18 @@ class Trainer:
         return self._table[:, self._places]
 
     def write(self, table: Floats) -> None:
-        """Replace the table, and read the Values that are held fixed."""
-        if self._path is not None:
-            self._table[0, self._path.kernels.model.places] = get_data(self._path.captured)
+        """Replace the table."""
         self._table[:, self._places] = table
+
+    def read_fixed(self) -> None:
+        """Read the Values that are held fixed."""
+        self._table[0, self._fixed_places] = get_data(self._fixed)
+
+    def gradient(self, rows: int) -> Floats:
+        """The mean gradient of the step that the loop ran last, which had this many rows."""
+        with np.errstate(all="ignore"):
+            total: Any = sum(space.sums[self._places] for space in self._spaces)
+        return np.asarray(total / rows)
 
     def advance(
         self, counter: _Counter, order: Indices, bounds: Indices, rates: Floats, losses: Floats
@@ -130,11 +139,9 @@ class Trainer:
         signals = np.zeros(steps.CLAIMS + shares * SPACING, np.int64)
         arrays = arrays | {"weights": self._table, "state": self._table[1:], "signals": signals}
         arrays |= {"settings": self._settings, "trained": self._trained, "frames": self._frames}
-        words = {name: address(array) for name, array in arrays.items()}
-        words |= {"steps": count, "steps_before": steps_before, "thread": 0}
-        words["max_norm"] = int(np.float64(self._max_norm).view(np.int64))
+        fields: dict[str, Any] = {name: address(array) for name, array in arrays.items()}
+        fields |= {"steps": count, "steps_before": steps_before, "max_norm": self._max_norm}
         workers = shares if count > self._steps_a_thread else 1  # The result is the same.
-        frames = np.array([[words[name] for name in steps.FRAME]] * workers, np.int64)
-        frames[:, steps.FRAME.index("thread")] = range(workers)
-        threads.run_all(self._descend, list(map(address, frames)), (self, arrays, frames))
+        frames = [Frame(thread=thread, **fields) for thread in range(workers)]
+        threads.run_all(self._descend, list(map(ctypes.addressof, frames)), (self, arrays, frames))
         return int(signals[steps.FAILED]) - 1 if signals[steps.FAILED] else count

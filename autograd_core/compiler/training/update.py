@@ -1,12 +1,16 @@
 """Run an update rule, which is written once in scalars: on arrays, or traced for native code."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd_core import ops
 from autograd_core.arrays.bulk import get_data, get_grad, set_data
+from autograd_core.compiler.capture.purity import steady
+from autograd_core.compiler.capture.watch import Watch
+from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.graph import INPUT, Term
 from autograd_core.compiler.passes.lower import MachineGraph
 from autograd_core.compiler.runtime.inputs import as_floats
@@ -68,7 +72,7 @@ def on_arrays(
     """The new weights and state."""
     with np.errstate(all="ignore"):
         if max_norm is not None:
-            grad = grad * _clipping(ops.sqrt(grad @ grad), max_norm)
+            grad = _clipped(grad, max_norm)
         clock = np.float64(rate), np.float64(step)
         results = _results(rule, data, grad, tuple(state), tuple(settings), *clock)
     table = np.empty((len(results), len(data)))
@@ -77,8 +81,20 @@ def on_arrays(
     return table[0], table[1:]
 
 
-def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
-    """The rule as a graph, together with the averaging and clipping of a summed gradient."""
+def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> tuple[Update, Watch]:
+    """The rule as a graph, together with the averaging and clipping of a summed gradient.
+
+    Raises `ReplayError` for a rule that has state or chance of its own.
+    """
+    return steady(rule, partial(_trace, rule, states, settings, clips), _require_same)
+
+
+def _require_same(earlier: Update, later: Update) -> None:
+    if earlier.key() != later.key():
+        raise ReplayError("two runs of the function disagree")
+
+
+def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     graph = MachineGraph()
     inputs: list[Any] = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
     rate, step, count, squares, max_norm, total, weight, *rest = inputs
@@ -88,6 +104,13 @@ def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     state = tuple(rest[:states])
     results = _results(rule, weight, total * scale, state, tuple(rest[states:]), rate, step)
     return Update(graph, [graph.node(result) for result in results], settings, clips)
+
+
+def _clipped(grad: Floats, max_norm: float) -> Any:
+    squares = grad @ grad
+    if squares == np.inf and (peak := np.abs(grad).max()) < np.inf:
+        return grad / peak * min(max_norm / np.linalg.norm(grad / peak), peak)
+    return grad * _clipping(ops.sqrt(squares), max_norm)
 
 
 def _clipping(norm: Any, max_norm: Any) -> Any:

@@ -11,7 +11,7 @@ import pytest
 import autograd_core as ac
 from autograd_core.compiler.graph import PRODUCT
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.training import trainer
+from autograd_core.compiler.training import costs, trainer
 
 
 class Net:
@@ -154,7 +154,7 @@ def test_a_dead_unit_does_not_meet_an_infinite_input():
 
 def share_all_work(monkeypatch):
     """Use every thread, however small the job."""
-    monkeypatch.setattr(trainer, "_SHARE_OVERHEAD", 1)
+    monkeypatch.setattr(costs, "SHARE_WORK", 1)
     monkeypatch.setattr(trainer, "THREAD_WORK", 0)
 
 
@@ -319,10 +319,8 @@ def test_only_the_rows_near_a_masked_nan_run_eagerly():
 def test_an_eager_descent_refuses_an_inner_node_too():
     w = ac.Value(1.0)
     square = w * w
-    with pytest.warns(ac.EagerWarning):
-        descent = descent_of(lambda r: square * r[0].data, [[1]], w)
-    with pytest.raises(ValueError, match="computed outside"):
-        descent.run([[0]], 0.1)
+    with pytest.warns(ac.EagerWarning), pytest.raises(ValueError, match="computed outside"):
+        descent_of(lambda r: square * r[0] * np.random.default_rng().random(), [[1]], w)
 
 
 def test_rebound_variables_are_noticed_between_runs():

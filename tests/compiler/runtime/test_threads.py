@@ -1,0 +1,62 @@
+"""The number of threads follows what the process has been granted."""
+
+import os
+
+import pytest
+
+import autograd_core as ac
+from autograd_core.compiler.runtime import threads as module
+
+
+@pytest.fixture
+def granted(monkeypatch, tmp_path):
+    """The number of threads that a new process would use, on a machine described to it."""
+
+    def count(cores, asked=None, files=()):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
+        monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+        if asked is not None:
+            monkeypatch.setenv("OMP_NUM_THREADS", asked)
+        (tmp_path / "cpu").mkdir()
+        for name in files:
+            (tmp_path / name).write_text(files[name] + "\n")
+        module._allowed.cache_clear()
+        return ac.get_threads()
+
+    monkeypatch.setattr(module, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(module, "_count", 0)
+    yield count
+    module._allowed.cache_clear()
+
+
+def version_1(quota):
+    return {"cpu/cpu.cfs_quota_us": quota, "cpu/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("cores", "asked", "files", "count"),
+    [
+        (3, None, {}, 3),
+        (32, None, {}, 8),
+        (32, "1", {}, 1),
+        (32, "12,2", {}, 12),
+        (4, "12", {}, 4),
+        (4, "0", {}, 4),
+        (4, "many", {}, 4),
+        (32, None, {"cpu.max": "250000 100000"}, 3),
+        (32, "6", {"cpu.max": "50000 100000"}, 1),
+        (4, None, {"cpu.max": "max 100000"}, 4),
+        (32, None, version_1("200000"), 2),
+        (4, None, version_1("-1"), 4),
+    ],
+)
+def test_the_default_is_the_least_of_the_limits(granted, cores, asked, files, count):
+    assert granted(cores, asked, files) == count
+
+
+def test_a_count_that_is_set_overrides_them(granted):
+    assert granted(2, "1") == 1
+    ac.set_threads(3)
+    assert ac.get_threads() == 3
+    with pytest.raises(ValueError, match="from 1 to 64"):
+        ac.set_threads(0)
