@@ -8,7 +8,7 @@ import os
 import random
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -26,6 +26,7 @@ _CLOCKS += ["datetime.now", "datetime.utcnow", "datetime.today", "date.today"]
 _ENTROPY = "draws random numbers from the system (os.urandom, or a generator made without a seed)"
 _DEEDS = {name: f"reads a clock ({name})" for name in _CLOCKS}
 _DEEDS |= {"open": "opens a file", "input": "reads input", "Generator.seed": _ENTROPY}
+_PYTHONS = "Python's global generator (the random module)"
 _READERS = {"numpy", "pandas", "pathlib"}
 
 
@@ -39,16 +40,15 @@ def is_generator(thing: object) -> bool:
 
 
 class Generators:
-    """The present states of the global generators, and of some others."""
+    """The present states of some generators, and of the global ones if `shared`."""
 
-    def __init__(self, named: Collection[tuple[str, Any]]) -> None:
-        every = [
-            ("Python's global generator (the random module)", random),
-            ("NumPy's global generator (np.random)", np.random),
-            *[(f"the generator `{name}`", generator) for name, generator in named],
-        ]
-        if hasattr(sys.modules.get("torch"), "default_generator"):
-            every.append(("PyTorch's global generator", sys.modules["torch"].default_generator))
+    def __init__(self, named: Collection[tuple[str, Any]], shared: bool) -> None:
+        every: list[tuple[str, Any]] = []
+        if shared:
+            every = [(_PYTHONS, random), ("NumPy's global generator (np.random)", np.random)]
+            if torch := getattr(sys.modules.get("torch"), "default_generator", None):
+                every.append(("PyTorch's global generator", torch))
+        every += [(f"the generator `{name}`", generator) for name, generator in named]
         self._states = [
             (name, generator, _state(generator))
             for name, generator in every
@@ -87,7 +87,7 @@ def _comparable(state: Any) -> object:
 
 
 def may_consult_the_world(modules: Collection[str], names: Collection[str]) -> bool:
-    """Whether code that uses these libraries and names is worth `listening` to."""
+    """Whether code that uses these libraries and names could draw, read a clock or open a file."""
     return not _TELLTALES.isdisjoint(names) or any(
         module.partition(".")[0] not in _HARMLESS or module.startswith("numpy.random")
         for module in modules
@@ -95,13 +95,31 @@ def may_consult_the_world(modules: Collection[str], names: Collection[str]) -> b
 
 
 @contextmanager
-def listening(names: Collection[str]) -> Iterator[list[str]]:
-    """Lists what this thread asks of the world during the block.
+def noticing(
+    named: Collection[tuple[str, Any]], suspect: bool, names: Collection[str]
+) -> Iterator[list[str]]:
+    """After the block, the list says what it did. Unless `suspect`, only the `named` count."""
+    generators = Generators(named, suspect)
+    deeds: list[str] = []
+    heard: list[str] = []
+    with ExitStack() as stack:
+        if suspect:
+            stack.enter_context(_listening(heard, names))
+        yield deeds
+    # Servers draw from Python's generator on their own threads, so it also has to have been heard.
+    drawn = [name for name, _, _ in generators.drawn() if name != _PYTHONS or name in heard]
+    deeds += [f"draws random numbers from {name}" for name in drawn]
+    deeds += [deed for deed in heard if deed != _PYTHONS]
+
+
+@contextmanager
+def _listening(deeds: list[str], names: Collection[str]) -> Iterator[None]:
+    """Note what this thread asks of the world during the block.
 
     Logging and the compiler read clocks and files too. So those count only where the function's
     own code `names` them, or where a library that reads data calls them.
     """
-    deeds: list[str] = []
+    pythons = random.random.__self__  # type: ignore[attr-defined]
     seed = random.Random.seed.__code__
 
     def hear(frame: FrameType, event: str, called: Any) -> None:
@@ -109,6 +127,8 @@ def listening(names: Collection[str]) -> Iterator[list[str]]:
             return
         if called is os.urandom or (frame.f_code is seed and frame.f_locals["a"] is None):
             deeds.append(_ENTROPY)
+        elif called.__self__ is pythons:
+            deeds.append(_PYTHONS)
         elif deed := _DEEDS.get(called.__qualname__):
             caller = str(frame.f_globals.get("__name__")).partition(".")[0]
             if called.__name__ in names or caller in _READERS:
@@ -117,7 +137,7 @@ def listening(names: Collection[str]) -> Iterator[list[str]]:
     profiler: Any = sys.getprofile()
     sys.setprofile(hear)
     try:
-        yield deeds
+        yield
     finally:
         if is_a(profiler, "_lsprof", "Profiler"):  # cProfile's hook is not a Python function.
             profiler.enable()

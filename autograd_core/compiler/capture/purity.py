@@ -5,7 +5,7 @@ state, unless a third shows that nothing reads it: a log, a tally of calls, a re
 """
 
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
@@ -118,14 +118,15 @@ def _refuse_state(name: str) -> NoReturn:
     ) from None
 
 
+def _suspect(reach: Reach) -> bool:
+    return chance.may_consult_the_world(reach.modules, reach.names)
+
+
 @contextmanager
 def _refusing_chance(reach: Reach) -> Iterator[None]:
-    generators = chance.Generators(reach.generators)
-    suspect = chance.may_consult_the_world(reach.modules, reach.names)
-    with ExitStack() as stack:
-        heard = stack.enter_context(chance.listening(reach.user_names)) if suspect else []
+    with chance.noticing(reach.generators, _suspect(reach), reach.user_names) as deeds:
         yield
-    for deed in [f"draws random numbers from {x[0]}" for x in generators.drawn()] + heard:
+    for deed in deeds:
         raise ReplayError(
             f"the function {deed}, and a recording would repeat that one outcome for ever. "
             "Do that outside it, and pass the numbers in"
@@ -143,7 +144,7 @@ def traceless(f: object) -> Iterator[None]:
 
 
 def _undoing(watch: Watch) -> Callable[[], None]:
-    generators = chance.Generators(watch.reach.generators)
+    generators = chance.Generators(watch.reach.generators, _suspect(watch.reach))
     values = [] if _WRITES_VALUES.isdisjoint(watch.reach.user_names) else watch.reach.values()
     data, grad = get_data(values), get_grad(values)
 

@@ -1,5 +1,6 @@
 """The threads that share large batches."""
 
+import ctypes
 import functools
 import operator
 import os
@@ -11,6 +12,9 @@ from pathlib import Path
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
 _CGROUPS = Path("/sys/fs/cgroup")
+
+STOP = ctypes.c_int64()
+"""While this is not 0, native loops that have no bound give up."""
 
 _count = 0  # Until it is set.
 _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # It starts threads only as needed.
@@ -81,7 +85,11 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
         for job in jobs:
             job.result()
     except BaseException:
-        wait(jobs)  # After Ctrl-C, nothing may still be writing when the caller looks.
+        STOP.value += 1
+        try:
+            wait(jobs)  # After Ctrl-C, nothing may still be writing when the caller looks.
+        finally:
+            STOP.value -= 1
         raise
 
 

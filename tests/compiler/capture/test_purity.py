@@ -10,6 +10,7 @@ import os
 import pstats
 import random
 import secrets
+import threading
 import time
 import types
 import uuid
@@ -85,6 +86,24 @@ def test_logging_is_no_obstacle(caplog):
 
     assert ac.compile(f, 1.0)(3.0) == 6
     assert caplog.records
+
+
+def test_draws_on_another_thread_are_no_obstacle():
+    stop = threading.Event()
+
+    def draw():
+        while not stop.wait(0.001):
+            random.random()
+
+    def f(x):
+        time.sleep(0.02)
+        return 2 * x
+
+    threading.Thread(target=draw).start()
+    try:
+        assert ac.compile(f, 1.0)(3.0) == 6
+    finally:
+        stop.set()
 
 
 def test_a_profiler_carries_on_afterwards():

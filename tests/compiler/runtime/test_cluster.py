@@ -85,7 +85,9 @@ def test_on_dask_with_scattered_shards(model, processes):
 
     options = {"n_workers": 1, "threads_per_worker": 3, "dashboard_address": None}
     with (
-        LocalCluster(host="127.0.0.1", protocol="tcp://", processes=processes, **options) as cluster,
+        LocalCluster(
+            host="127.0.0.1", protocol="tcp://", processes=processes, **options
+        ) as cluster,
         Client(cluster) as client,
     ):
         check(client, model, client.scatter(np.array_split(ROWS, 5)))
