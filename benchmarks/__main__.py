@@ -7,11 +7,14 @@ import argparse
 import os
 import re
 import sys
+from dataclasses import replace
 
 from benchmarks import compiled, eager, everyday, loops, report, training
-from benchmarks.harness import Case, compare, footprint, fresh
+from benchmarks.harness import OURS, Case, compare, footprint, fresh
+from benchmarks.programs import cases as programs
 
-CASES = [case for group in (eager, training, compiled, loops, everyday) for case in group.CASES]
+GROUPS = eager, training, compiled, programs, loops, everyday
+CASES = [case for group in GROUPS for case in group.CASES]
 
 
 def select(patterns: list[str], cases: list[Case]) -> list[Case]:
@@ -28,12 +31,18 @@ def select(patterns: list[str], cases: list[Case]) -> list[Case]:
     return [case for case in cases if case.code in chosen or not patterns]
 
 
-def measure(case: Case, scale: int | None) -> list[report.Row]:
-    """The case's rows of the table."""
+def measure(case: Case, options: argparse.Namespace, leads: dict[str, float]) -> list[report.Row]:
+    """The case's rows of the table. Its ratio to the best peer with a target goes in `leads`."""
     with case.setting():
-        if scale is None:
-            return report.comparison(case, fresh(compare, case))
-        return [report.growth(case, fresh(footprint, case, 1), fresh(footprint, case, scale))]
+        if options.scale:
+            sizes = [fresh(footprint, case, scale) for scale in (1, options.scale)]
+            return [report.growth(case, *sizes)]
+        figures = fresh(compare, case, options.ours)
+    if options.ours:
+        case = replace(case, targets={})
+    if case.targets:
+        leads[case.code] = min(figures[peer] for peer in case.targets) / figures[OURS]
+    return report.comparison(case, figures)
 
 
 def main() -> int:
@@ -41,6 +50,7 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", help="codes (T1), groups (T) or parts of names (tanh)")
     parser.add_argument("--list", action="store_true", help="name the cases and run nothing")
+    parser.add_argument("--ours", action="store_true", help="run no peer, and so check no answer")
     parser.add_argument("--markdown", action="store_true", help="print a Markdown table")
     parser.add_argument(
         "--scale",
@@ -60,19 +70,23 @@ def main() -> int:
         os.environ.pop(name, None)
     print(report.machine(), end="\n\n")
     table = report.Table(report.GROWTH if options.scale else report.COMPARISON, options.markdown)
-    short = []
+    short: list[str] = []
+    leads: dict[str, float] = {}
     for case in cases:
         try:
-            rows = measure(case, options.scale)
+            rows = measure(case, options, leads)
         except Exception as error:
             print(error.__cause__ or error, file=sys.stderr)  # The other process's traceback.
             rows = [[case.code, case.name, report.FAILED]]
+        if case.code == programs.MEAN_OF[-1] and leads.keys() >= set(programs.MEAN_OF):
+            ratios = {code: leads[code] for code in programs.MEAN_OF}
+            rows.append(report.mean(ratios, programs.MEAN_TARGET))
         for row in rows:
             table.add(row)
-        if any(row[-1].endswith((report.MISSED, report.FAILED)) for row in rows):
-            short.append(case.code)
+            if row[-1].endswith((report.MISSED, report.FAILED)):
+                short.append(row[0] or case.code)
     if short:
-        print(f"\nFailed or short of a target: {', '.join(short)}")
+        print(f"\nFailed or short of a target: {', '.join(dict.fromkeys(short))}")
     return 1 if short else 0
 
 

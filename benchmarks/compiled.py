@@ -44,9 +44,9 @@ def orbit(steps: int) -> Sides:
 
     from benchmarks.peers import with_casadi, with_jax
 
-    yield with_casadi.buffered(
-        BUFFER, with_casadi.shared(with_casadi.value_and_grad(f, len(ORBIT))), ORBIT
-    )
+    function = with_casadi.shared(with_casadi.value_and_grad(f, len(ORBIT)))
+    yield with_casadi.buffered(BUFFER, function, ORBIT)
+    yield with_casadi.buffered("CasADi jit", with_casadi.jitted(function), ORBIT)
     for unroll in (1, 4):
         scan = partial(with_jax.predator_prey, steps=steps, unroll=unroll)
         yield with_jax.call(SCAN, jax.value_and_grad(scan), ORBIT)

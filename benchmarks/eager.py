@@ -139,7 +139,7 @@ CASES = [
         "E5",
         "eager gradient of a 25-op expression, uncompiled build",
         partial(expression, compiled=False),
-        {MICROGRAD: 3},
+        {MICROGRAD: 2.5},
         setting=uncompiled,
     ),
     Case("E6", "eager memory per op in a chain", chain_memory, limit=192, unit="B", once=True),

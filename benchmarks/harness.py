@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -76,9 +77,9 @@ def fresh(function: Callable[..., T], *args: Any) -> T:
         return pool.submit(function, *args).result()
 
 
-def compare(case: Case) -> dict[str, float]:
+def compare(case: Case, ours_only: bool = False) -> dict[str, float]:
     """Each side's best figure for one unit of work. Raises if the answers differ."""
-    sides = list(case.sides())
+    sides = list(islice(case.sides(), 1 if ours_only else None))
     results, answers = [], []
     for side in sides:
         results.append(result := side.run())

@@ -59,7 +59,7 @@ class Job:
         y = X.reshape(rows, -1) @ teacher + 0.5 * rng.normal(size=(rows, outputs))
         if self.loss == "cross_entropy":
             return X, y.argmax(axis=1)
-        return X, (y > 0).astype(float) if self.loss == "binary_cross_entropy" else y
+        return X, (y > 0).astype(float) if self.loss == "binary_cross_entropy_with_logits" else y
 
     def task(self, scale: int = 1) -> tuple["Job", Network, Array, Array]:
         """What each side's trainer is made from: the job, a new network, and the data."""

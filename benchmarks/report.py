@@ -5,6 +5,7 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 
 import autograd_core as ac
 from benchmarks.harness import OURS, Case
@@ -26,6 +27,7 @@ GROWTH |= {"Memory": 9, "Scaled memory": 13, "Memory grew": 11}
 
 MISSED, FAILED = "MISSED", "FAILED"
 _PACKAGES = ["numpy", "llvmlite", "jax", "torch", "casadi", "xad", "micrograd", "scikit-learn"]
+_PACKAGES += ["enzyme-ad", "drjit", "warp-lang", "numba"]
 _PREFIXES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -64,6 +66,15 @@ def comparison(case: Case, figures: dict[str, float]) -> list[Row]:
         verdict = "" if target is None else _verdict(times(target), ratio >= target)
         rows.append([peer, amount(figures[peer], case.unit), times(ratio), verdict])
     return [(["", "", ""] if i else lead) + row for i, row in enumerate(rows or [[]])]
+
+
+def mean(ratios: dict[str, float], target: float) -> Row:
+    """The geometric mean of some cases' ratios, each to its own best peer."""
+    first, *_, last = ratios
+    ratio = geometric_mean(ratios.values())
+    verdict = _verdict(times(target), ratio >= target)
+    name = f"geometric mean of {first} to {last}"
+    return [first[0], name, "", "best automatic peer", "", times(ratio), verdict]
 
 
 def growth(case: Case, usual: tuple[float, int], scaled: tuple[float, int]) -> Row:

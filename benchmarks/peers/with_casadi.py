@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import casadi
 import numpy as np
+from joblib import Memory
 
 from benchmarks.harness import Side
 from benchmarks.networks import Array
@@ -46,16 +50,46 @@ def mapped(function: Any, rows: int) -> Any:
     return function.map(rows, "thread", len(os.sched_getaffinity(0)))
 
 
-def buffered(name: str, function: Any, x: Array, units: int = 1) -> Side:
-    """One call, from and into arrays that were bound beforehand."""
+def jitted(function: Any) -> Any:
+    """The function with `jit=True`, for this processor. Builds are kept: one takes minutes."""
+    with TemporaryDirectory() as folder, chdir(folder):  # It writes in the current one.
+        return casadi.Function.deserialize(_built(function.serialize()))
+
+
+@Memory(Path.home() / ".cache" / "autograd-core-benchmarks", verbose=0).cache
+def _built(serialized: str) -> Any:
+    function = casadi.Function.deserialize(serialized)
+    x = function.sx_in() if function.is_a("SXFunction") else function.mx_in()
+    level = 3 if function.n_instructions() < 20_000 else 1  # GCC's time grows as the square.
+    flags = [f"-O{level}", "-march=native", "-fno-math-errno"]
+    options = {"jit": True, "compiler": "shell", "jit_serialize": "embed", "jit_cleanup": False}
+    options["jit_options"] = {"flags": flags, "cleanup": False}
+    return casadi.Function("f", x, function.call(x), options).serialize()
+
+
+def _buffers(function: Any, *arguments: Array) -> tuple[Function, Function]:
+    """A call that fills arrays which were bound beforehand, and a function that gives them."""
     buffer, trigger = function.buffer()
     results = [np.zeros(function.size_out(i)[::-1]) for i in range(function.n_out())]
-    buffer.set_arg(0, x.data)
+    for i, argument in enumerate(arguments):
+        buffer.set_arg(i, argument.data)
     for i, result in enumerate(results):
         buffer.set_res(i, result.data)
+    return trigger, lambda alive=(function, buffer, arguments): results  # `trigger` holds none.
 
-    def answer(_: None, alive: Any = (function, buffer, x)) -> Any:  # `trigger` holds none of them.
-        parts = tuple(map(np.squeeze, results))
+
+def bound(function: Any, *arguments: Array) -> Function:
+    """One call on these arguments, which gives its results."""
+    trigger, results = _buffers(function, *arguments)
+    return lambda: trigger() or results()
+
+
+def buffered(name: str, function: Any, x: Array, units: int = 1) -> Side:
+    """One call, from and into arrays that were bound beforehand."""
+    trigger, results = _buffers(function, x)
+
+    def answer(_: None) -> Any:
+        parts = tuple(map(np.squeeze, results()))
         return parts if len(parts) > 1 else parts[0]
 
     return Side(name, trigger, units, answer)

@@ -25,16 +25,20 @@ ACTIVATIONS: dict[str, Function] = {
 }
 
 
-def call(name: str, f: Function, x: Array, units: int = 1) -> Side:
-    """One call of `jit(f)`. All of a call's results are ready together, so it waits for one."""
-    jitted, argument = jax.jit(f), jnp.asarray(x)
+def ready(jitted: Function, *arguments: Any) -> Function:
+    """One call on these arguments. All its results are ready together, so it waits for one."""
 
     def run() -> Any:
-        result = jitted(argument)
+        result = jitted(*arguments)
         (result[0] if type(result) is tuple else result).block_until_ready()
         return result
 
-    return Side(name, run, units)
+    return run
+
+
+def call(name: str, f: Function, x: Array, units: int = 1) -> Side:
+    """One call of `jit(f)`."""
+    return Side(name, ready(jax.jit(f), jnp.asarray(x)), units)
 
 
 def predator_prey(x: Any, steps: int, unroll: int = 1) -> Any:
@@ -109,7 +113,7 @@ def _loss(name: str, z: Any, y: Any) -> Any:
     match name:
         case "cross_entropy":
             return -(jax.nn.log_softmax(z) * jax.nn.one_hot(y, z.shape[1])).sum() / len(z)
-        case "binary_cross_entropy":
+        case "binary_cross_entropy_with_logits":
             return (jax.nn.softplus(z) - y * z).mean()
         case "mse":
             return ((z - y) ** 2).mean()
