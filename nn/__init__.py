@@ -20,8 +20,8 @@ from nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
 from nn.pictures.diagram import draw
 from nn.pictures.plots import plot_decision_boundary
 from nn.schedules import CosineDecay, StepDecay, Warmup
-from nn.sharing import Conv2d, Recurrent
-from nn.support.storage import load, save
+from nn.sharing import Conv2d, Embedding, MaxPool2d, Recurrent
+from nn.storage.files import load, save
 from nn.training import fit
 
 __all__ = [
@@ -32,8 +32,10 @@ __all__ = [
     "Conditioning",
     "Conv2d",
     "CosineDecay",
+    "Embedding",
     "History",
     "Layer",
+    "MaxPool2d",
     "Module",
     "Neuron",
     "Optimizer",

@@ -15,6 +15,7 @@ from sklearn.base import (
     is_classifier,
 )
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import r2_score
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -25,7 +26,7 @@ from nn.layers import MLP
 from nn.losses import binary_cross_entropy_with_logits, cross_entropy, half_sse
 from nn.optimizers import SGD, Adam, Optimizer
 from nn.support import checks
-from nn.support.data import Array
+from nn.support.data import Array, require_in_step
 from nn.training import fit
 
 _ACTIVATIONS = {"identity": "linear", "logistic": "sigmoid"}  # scikit-learn's names, and ours.
@@ -94,12 +95,37 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
         return [ac.get_data([n.b for n in layer.neurons]) for layer in self.model_.layers]
 
     @property
+    def n_layers_(self) -> int:
+        """The number of layers, counting the inputs as one."""
+        return len(self.model_.layers) + 1
+
+    @property
+    def out_activation_(self) -> str:
+        """The function that turns the outputs of `model_` into predictions."""
+        check_is_fitted(self)
+        if not is_classifier(self):
+            return "identity"
+        return "logistic" if self.n_outputs_ == 1 else "softmax"
+
+    @property
+    def best_loss_(self) -> float | None:
+        """The lowest point of `loss_curve_`, or None with early stopping."""
+        lowest = min(self.loss_curve_)
+        return None if self.early_stopping else lowest
+
+    @property
+    def best_validation_score_(self) -> float | None:
+        """The highest of `validation_scores_`, or None without early stopping."""
+        return max(self.validation_scores_) if self.validation_scores_ else None
+
+    @property
     def _warm(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
     def _train(self, X: Array, y: NDArray[Any], n_outputs: int, loss: Any) -> Self:
         seed = int(check_random_state(self.random_state).randint(2**31))
         model = self.model_ if self._warm else self._new_model(X.shape[1], n_outputs, seed)
+        earlier = dict(vars(self)) if self._warm else {}
         validation = None
         if self.early_stopping:
             X, X_held, y, y_held = train_test_split(
@@ -122,15 +148,19 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
             epochs=checks.count("max_iter", self.max_iter),
             batch_size=size,
             shuffle=self.shuffle,
-            seed=seed + (self.n_iter_ if self._warm else 0),
+            seed=seed + len(earlier.get("loss_curve_", [])),
             progress=bool(self.verbose),
             validation=validation,
             patience=None if stale == math.inf else checks.count("n_iter_no_change", stale) + 1,
             min_delta=checks.amount("tol", self.tol),
+            metrics={"score": self._score} if self.early_stopping else None,
         )
-        self.loss_curve_: list[float] = (self.loss_curve_ if self._warm else []) + history.loss
+        self.loss_curve_: list[float] = earlier.get("loss_curve_", []) + history.loss
+        scores = [*(earlier.get("validation_scores_") or []), *history.metrics.get("val_score", [])]
+        self.validation_scores_: list[float] | None = scores if self.early_stopping else None
         self.model_: MLP = model
-        self.n_iter_: int = len(self.loss_curve_)
+        self.n_iter_ = len(history.loss)
+        self.t_: int = earlier.get("t_", 0) + self.n_iter_ * len(X)
         self.n_outputs_, self.loss_ = n_outputs, history.loss[-1]
         if history.stopped == "epochs":
             message = f"the loss had not settled after max_iter={self.max_iter} epochs"
@@ -171,6 +201,7 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on inputs `X` and labels `y` of any type."""
+        require_in_step(X, y)
         X, y = validate_data(self, X, y, reset=not self._warm)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
@@ -184,6 +215,10 @@ class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]
             self._train(X, labels, len(classes), cross_entropy)
         self.classes_: NDArray[Any] = classes
         return self
+
+    @staticmethod
+    def _score(logits: Array, labels: Array) -> Any:
+        return np.mean((logits > 0 if logits.ndim == 1 else logits.argmax(axis=1)) == labels)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of each class's probability, shaped (rows, classes)."""
@@ -207,8 +242,13 @@ class MLPRegressor(MultiOutputMixin, RegressorMixin, _MLP):  # type: ignore[misc
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train on inputs `X` and one target per row, or several."""
+        require_in_step(X, y)
         X, y = validate_data(self, X, y, reset=not self._warm, multi_output=True, y_numeric=True)
         return self._train(X, y, 1 if y.ndim == 1 else y.shape[1], half_sse)
+
+    @staticmethod
+    def _score(outputs: Array, y: Array) -> Any:
+        return r2_score(y, outputs)
 
     def predict(self, X: Any) -> Array:
         """The outputs, shaped (rows,) for one target and otherwise (rows, targets)."""

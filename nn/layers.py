@@ -10,7 +10,7 @@ import numpy as np
 import autograd_core as ac
 from autograd_core import Value
 from nn.functions import ACTIVATIONS, COMPETITIONS, GAINS, SUMMATIONS, Function, choose, name_of
-from nn.module import Module
+from nn.module import Module, inner
 from nn.shuffling import Seed
 from nn.support import checks
 from nn.support.data import flat
@@ -116,7 +116,7 @@ class Layer(Module):
 
     def forward(self, x: Any) -> list[Value]:
         x = inputs(x, self.n_in, self)
-        outputs = ac.scoped("neuron", lambda neuron: neuron.forward(x), self.neurons)
+        outputs = ac.scoped("neuron", lambda neuron: inner(neuron)(x), self.neurons)
         return outputs if self.competition is None else list(self.competition(outputs))
 
     def settings(self) -> dict[str, Any]:

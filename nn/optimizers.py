@@ -3,6 +3,7 @@
 Each is one scalar `rule`. `step()` runs it on arrays, and `fit` compiles it.
 """
 
+import array
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -80,11 +81,19 @@ class Optimizer:
         lr = checks.amount("lr", self.lr)
         if self.schedule is None:
             return lr
-        steps = range(self.steps, self.steps + count)
-        factors = np.fromiter(map(self.schedule, steps), np.float64, count)
-        for i in np.flatnonzero(~(np.isfinite(factors) & (factors >= 0)))[:1]:
-            checks.amount(f"schedule({steps[i]})", float(factors[i]))
-        return lr * factors
+        factors = array.array("d")
+        try:
+            try:
+                factors.extend(map(self.schedule, range(self.steps, self.steps + count)))
+            finally:  # A bad factor comes before whatever a later step raised.
+                found = np.array(factors)
+                for i in np.flatnonzero(~(np.isfinite(found) & (found >= 0)))[:1]:
+                    del factors[i:]
+                    checks.amount(f"schedule({self.steps + i})", float(found[i]))
+        except Exception as error:
+            vars(error)["rates_before"] = lr * np.array(factors)  # `fit` still makes those steps.
+            raise
+        return np.asarray(lr * found)
 
     def step(self) -> None:
         """Move each weight once, by its `.grad`."""

@@ -1,5 +1,6 @@
-"""Layers that use the same weights many times: across time, and across an image."""
+"""Layers that do one thing in many places: across time, an image, or the tokens of a text."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 import autograd_core as ac
 from nn.functions import Function
 from nn.layers import Layer, describe, inputs
-from nn.module import Module
+from nn.module import Module, inner
 from nn.shuffling import Seed
 from nn.support import checks
 from nn.support.data import flat
@@ -47,7 +48,7 @@ class Recurrent(Module):
         states = []
         for t, item in enumerate(sequence):
             with ac.scope(f"step {t}"):
-                state = self.cell.forward([*inputs(item, self.n_in, self), *state])
+                state = inner(self.cell)([*inputs(item, self.n_in, self), *state])
             states.append(state)
         return states if self.every_step else state
 
@@ -105,7 +106,7 @@ class Conv2d(Module):
         maps = np.empty((len(self.filters.neurons), *patches.shape[:2]), object)
         for row, column in np.ndindex(patches.shape[:2]):
             with ac.scope(f"patch {row},{column}"):
-                maps[:, row, column] = self.filters.forward(patches[row, column])
+                maps[:, row, column] = inner(self.filters)(patches[row, column])
         return maps
 
     def settings(self) -> dict[str, Any]:
@@ -113,3 +114,68 @@ class Conv2d(Module):
 
     def __repr__(self) -> str:
         return describe(self, [self.in_channels, len(self.filters.neurons)], self.settings())
+
+
+class MaxPool2d(Module):
+    """The largest number in each square patch of an image, channel by channel.
+
+    A sample has shape (channels, height, width) or (height, width). The patches lie `stride` apart,
+    which by default is their `size`. In a tie, the first takes the gradient.
+    """
+
+    name = "pooling"
+
+    def __init__(self, size: int, stride: int | None = None) -> None:
+        self.size = checks.count("size", size)
+        self.stride = self.size if stride is None else checks.count("stride", stride)
+
+    def forward(self, x: Any) -> NDArray[Any]:
+        image, size, stride = np.asarray(x, object), self.size, self.stride
+        if image.ndim not in (2, 3) or min(image.shape[-2:]) < size:
+            raise ValueError(
+                f"{self!r} takes an image of shape (channels, height, width), no smaller than a "
+                f"patch, but got {image.shape}"
+            )
+        windows = sliding_window_view(image, (size, size), axis=(-2, -1))
+        patches = windows[..., ::stride, ::stride, :, :]
+        largest = [reduce(_larger, flat(patch)) for patch in patches.reshape(-1, size * size)]
+        return np.array(largest, object).reshape(patches.shape[:-2])
+
+    def settings(self) -> dict[str, Any]:
+        return {"size": self.size, "stride": self.stride}
+
+    def __repr__(self) -> str:
+        return describe(self, [], self.settings())
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return ac.where((b > a) | (b != b), b, a)  # No `if`, so that all images take one path.
+
+
+class Embedding(Module):
+    """A table, `weight`, with a row of `size` weights for each of `n` tokens.
+
+    A sample is a token from 0 to `n - 1`, or an array of them. Each is replaced by its row.
+    """
+
+    name = "embedding"
+
+    def __init__(self, n: int, size: int, *, seed: Seed = None) -> None:
+        shape = checks.count("n", n), checks.count("size", size)
+        numbers = np.random.default_rng(seed).normal(size=shape)
+        self.weight: NDArray[Any] = np.asarray(np.frompyfunc(ac.Value, 1, 1)(numbers))
+
+    def forward(self, x: Any) -> NDArray[Any]:
+        return np.array([self._row(token) for token in flat(x)], object).reshape(*np.shape(x), -1)
+
+    def _row(self, token: Any) -> Any:
+        if not ((token >= 0) & (token < len(self.weight)) & (ac.floor(token) == token)):
+            raise IndexError(
+                f"{self!r} takes whole numbers from 0 to {len(self.weight) - 1}, got {token:g}"
+            )
+        if isinstance(token, float) or (isinstance(token, ac.Datum) and not token.operands):
+            return self.weight[int(token)]  # A Datum has operands only in a recording...
+        return [ac.take(column, token) for column in self.weight.T]  # ...which must serve them all.
+
+    def __repr__(self) -> str:
+        return describe(self, self.weight.shape, {})

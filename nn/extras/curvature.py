@@ -10,7 +10,9 @@ import numpy as np
 import autograd_core as ac
 from autograd_core import Value
 from nn.module import Module
-from nn.support.data import Array, samples
+from nn.support import columns
+from nn.support.data import Array, on_data
+from nn.support.samples import Samples
 
 MAX_WEIGHTS = 4000
 """The Hessian takes the square of this in memory, and its eigenvalues the cube in time."""
@@ -70,8 +72,8 @@ def conditioning(model: Module, X: Any, y: Any, *, loss: Callable[[Any, Any], An
     weights = model.parameters()
     if not 0 < len(weights) <= MAX_WEIGHTS:
         raise ValueError(f"conditioning takes 1 to {MAX_WEIGHTS} weights, got {len(weights)}")
-    data = samples(X, y)
-    row_loss = data.loss_of_row(model, loss)
+    data = Samples(X, y, columns.known_to(model))
+    row_loss = on_data(data.loss_of_row(model, loss))
     direction = [Value(0.0) for _ in weights]
 
     def slope(row: Any) -> Value:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 import autograd_core as ac
 from nn.layers import Layer
-from nn.support import checks
-from nn.support.data import Array, table
+from nn.support import checks, columns
+from nn.support.data import Array, require_in_step, table
 
 
 def hebb(layer: Layer, X: Any, y: Any = None, *, rate: float = 1.0, epochs: int = 1) -> None:
@@ -22,7 +22,7 @@ def hebb(layer: Layer, X: Any, y: Any = None, *, rate: float = 1.0, epochs: int 
 
     The output is the target if there is one, and otherwise the neuron's own.
     """
-    with _learning(layer, rate) as weights:
+    with _learning(layer, rate, X) as weights:
         for x, target in _lessons(layer, X, y, epochs):
             output = _respond(layer, weights, x) if target is None else target
             weights += rate * np.outer(output, x)
@@ -34,7 +34,7 @@ def hopfield(layer: Layer, X: Any, y: Any = None, *, rate: float = 1.0, epochs: 
     They agree when both are active (above 0) or neither is. Without `y`, each row is its own
     target, a pattern to remember; biases and connections of a neuron to itself then stay put.
     """
-    with _learning(layer, rate) as weights:
+    with _learning(layer, rate, X) as weights:
         if y is None and layer.n_in != len(layer.neurons):
             raise ValueError(f"to remember patterns, {layer!r} needs one neuron for each input")
         for x, target in _lessons(layer, X, y, epochs):
@@ -51,8 +51,9 @@ def delta(layer: Layer, X: Any, y: Any, *, rate: float = 0.1, epochs: int = 1) -
 
     For linear neurons this is gradient descent on `half_sse`; for thresholds, the perceptron rule.
     """
-    with _learning(layer, rate) as weights:
-        for x, target in _lessons(layer, X, table(y, "y"), epochs):
+    table(y, "y")  # Here it cannot be None.
+    with _learning(layer, rate, X) as weights:
+        for x, target in _lessons(layer, X, y, epochs):
             weights += rate * np.outer(target - _respond(layer, weights, x), x)
 
 
@@ -71,7 +72,7 @@ def kohonen(
     the winner are its neighbours: `w += rate * (input - w)`. Biases play no part.
     """
     radius = checks.amount("radius", radius)
-    with _learning(layer, rate) as weights:
+    with _learning(layer, rate, X) as weights:
         grid = (len(weights),) if grid is None else grid
         if math.prod(grid) != len(weights):
             raise ValueError(f"a grid of shape {grid} does not hold {len(weights)} neurons")
@@ -94,7 +95,7 @@ def _nearest(centres: Array, x: Array) -> int:
 
 
 @contextmanager
-def _learning(layer: Layer, rate: float) -> Iterator[Array]:
+def _learning(layer: Layer, rate: float, X: Any) -> Iterator[Array]:
     """The layer's weights as a matrix to change, a row per neuron. A failure changes nothing."""
     if not isinstance(layer, Layer):
         raise TypeError(f"a learning law trains one nn.Layer, got {layer!r:.60}")
@@ -107,6 +108,7 @@ def _learning(layer: Layer, rate: float) -> Iterator[Array]:
         if not np.isfinite(weights).all():
             raise ac.DivergenceError("learning diverged, so the layer is as it was. Lower the rate")
         kept = weights.ravel()
+        columns.remember(layer, columns.updated(columns.known_to(layer), X, None))
     finally:
         ac.set_data(_weights(layer), kept)
 
@@ -123,7 +125,8 @@ def _respond(layer: Layer, weights: Array, x: Array) -> Array:
 
 def _lessons(layer: Layer, X: Any, y: Any, epochs: int) -> Iterator[tuple[Array, Any]]:
     """Each row of inputs, with a 1 added for the bias, and its targets or None."""
-    X = table(X, "X")
+    require_in_step(X, y)
+    X = columns.table_by_name(X, "X", columns.known_to(layer))
     X = X.reshape(len(X), -1)
     if X.shape[1] != layer.n_in:
         raise ValueError(f"{layer!r} takes {layer.n_in} inputs, but a row of X has {X.shape[1]}")

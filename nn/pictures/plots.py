@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from nn.module import Module
-from nn.support import checks
-from nn.support.data import Array, table
+from nn.support import checks, columns
+from nn.support.data import Array, require_in_step, table
 
 # Okabe and Ito's palette. Markers tell classes apart too, and after it runs out.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#f0e442")
@@ -28,7 +28,9 @@ def plot_decision_boundary(
     is 0.5 where the outputs lie around 0 to 1 and no label is negative, and otherwise 0.
     Returns the axes.
     """
-    points = table(X, "X")
+    require_in_step(X, y)
+    known = columns.known_to(model)
+    points = columns.table_by_name(X, "X", known)
     if points.shape[1:] != (2,):
         raise ValueError(f"X must have two columns, but has shape {points.shape}")
     if checks.count("resolution", resolution, least=2) > 2000:
@@ -72,7 +74,7 @@ def plot_decision_boundary(
         legend = ax.legend(ax.collections[-len(names) :], names, title="class", **beside)
         for entry in legend.get_texts():
             entry.set_parse_math(False)
-    first, second = getattr(X, "columns", ("x[0]", "x[1]"))
+    first, second = columns.updated(known, X, None).get("X", ("x[0]", "x[1]"))
     ax.set_xlabel(first, parse_math=False)
     ax.set_ylabel(second, parse_math=False)
     if threshold is not None:
@@ -93,6 +95,19 @@ def axes(ax: Any, size: tuple[float, float]) -> Any:
     ax = plt.subplots(figsize=size, layout="constrained")[1]
     ax.set_prop_cycle(color=_COLOURS)
     return ax
+
+
+def panels(ax: Any, count: int) -> list[Any]:
+    """`ax` and as many more axes below it as make `count`, in the room that it had."""
+    if count == 1:
+        return [ax]
+    room = ax.get_subplotspec() or ax.figure.add_gridspec(1, 1)[0]
+    top, *cells = room.subgridspec(count, 1, height_ratios=[2] + [1] * (count - 1))
+    ax.set_subplotspec(top)
+    below = [ax.figure.add_subplot(cell, sharex=ax) for cell in cells]
+    for panel in ax, *below:
+        panel.set_prop_cycle(color=_COLOURS)
+    return [ax, *below]
 
 
 def _colour(k: int) -> str:

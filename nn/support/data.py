@@ -1,10 +1,9 @@
 """Turn data as people have it (lists, arrays, DataFrames) into checked arrays of floats."""
 
 import decimal
-import math
 import numbers
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from autograd_core import Value
 Array = NDArray[np.float64]
 Shape = tuple[int, ...]
 
-_READY = frozenset([Value, float])  # What the engine takes without converting it.
+_READY = frozenset([Value, ac.Datum, float])  # What the engine takes without converting it.
 
 
 def table(data: Any, name: str) -> Array:
@@ -91,46 +90,24 @@ def shaped(items: NDArray[Any], shape: Shape) -> Any:
     return items.reshape(shape) if shape else items[0]
 
 
-def eagerly(f: Callable[..., Any], rows: Array) -> Array:
-    """What a compiled `f` would give for the rows, from the eager engine."""
-    results = []
-    with ac.no_grad():
-        for i, row in enumerate(rows):
-            try:
-                outputs = flat(f(np.frompyfunc(Value, 1, 1)(row)))
-            except Exception as error:
-                error.add_note(f"in row {i}")
-                raise
-            results.append([y.data if isinstance(y, Value) else y for y in outputs])
-    return np.array(results)
+def on_data(f: Callable[[Any], Any]) -> Callable[[NDArray[Any]], Any]:
+    """`f` as the compiler is to call it: given a row of `Value`s, it hands on `Datum`s."""
+
+    def of_row(row: NDArray[Any]) -> Any:
+        return f(np.frompyfunc(ac.Datum, 1, 1)(np.asarray(row)))
+
+    return of_row
 
 
-class Samples(NamedTuple):
-    """Inputs and targets side by side, one flat row per sample, as compiled code takes them."""
+def require_in_step(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:
+    """Refuse pandas objects whose rows have the same labels in different orders.
 
-    rows: Array
-    x_shape: Shape
-    y_shape: Shape
-
-    def loss_of_row(self, model: Callable[..., Any], loss: Callable[..., Any]) -> Any:
-        """The function that gives `loss(model(X[i]), y[i])` from row `i`."""
-        if not callable(loss):
-            raise TypeError(f"loss must be a function such as nn.mse, got {loss!r:.60}")
-        x_shape, y_shape, cut = self.x_shape, self.y_shape, math.prod(self.x_shape)
-
-        def row_loss(row: NDArray[Any]) -> Any:
-            errors = flat(loss(model(shaped(row[:cut], x_shape)), shaped(row[cut:], y_shape)))
-            if len(errors) != 1:
-                raise ValueError(f"the loss must be one number per sample, got {len(errors)}")
-            return errors[0]
-
-        return row_loss
-
-
-def samples(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> Samples:
-    """Check inputs and targets, and pair them by position."""
-    X, y = table(X, names[0]), table(y, names[1])
-    if len(X) != len(y):
-        raise ValueError(f"{names[0]} has {len(X)} rows but {names[1]} has {len(y)}")
-    rows = np.hstack([X.reshape(len(X), -1), y.reshape(len(y), -1)])
-    return Samples(rows, X.shape[1:], y.shape[1:])
+    Neither way of pairing them is safe: one of the two may have been sorted, or renumbered.
+    """
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+        return
+    if len(X) == len(y) and X.index.isin(y.index).all() and y.index.isin(X.index).all():
+        raise ValueError(
+            f"{names[0]} and {names[1]} have the same index in different orders. Pass "
+            "y.loc[X.index] to pair the rows by label, or y.to_numpy() to pair them by position"
+        )

@@ -44,6 +44,12 @@ def test_from_the_same_weights_it_follows_scikit_learn(kind, y):
         estimator.set_params(max_iter=5).fit(X, y)
     for mine, expected in zip(ours.coefs_, theirs.coefs_, strict=True):
         assert_allclose(mine, expected, atol=1e-10)
+    for name in "n_iter_", "t_", "n_layers_", "n_outputs_", "out_activation_":
+        assert getattr(ours, name) == getattr(theirs, name)
+    assert ours.best_loss_ == min(ours.loss_curve_)
+    assert (ours.validation_scores_, ours.best_validation_score_) == (None, None)
+    fitted = {name for name in vars(theirs) if name.endswith("_") and not name.startswith("_")}
+    assert {name for name in fitted if not hasattr(ours, name)} == set()
     method = "predict_proba" if kind is MLPClassifier else "predict"
     assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-10)
 
@@ -63,6 +69,24 @@ def test_digits_with_early_stopping():
     model = MLPClassifier(32, learning_rate_init=0.01, early_stopping=True, random_state=0)
     assert model.fit(X, y).score(X_test, y_test) > 0.95
     assert model.n_iter_ == len(model.loss_curve_) < 200
+    assert model.best_loss_ is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "y"),
+    [(MLPClassifier, SPECIES), (MLPClassifier, SPECIES == "setosa"), (MLPRegressor, X.iloc[:, 0])],
+)
+def test_validation_scores_are_those_of_the_rows_held_out(kind, y):
+    model = kind(4, max_iter=1, early_stopping=True, validation_fraction=0.3, random_state=0)
+    seed, classes = np.random.RandomState(0).randint(2**31), y if kind is MLPClassifier else None
+    held_out = train_test_split(X, y, test_size=0.3, random_state=seed, stratify=classes)[1::2]
+    assert model.fit(X, y).validation_scores_ == [pytest.approx(model.score(*held_out))]
+    assert model.best_validation_score_ == model.validation_scores_[0]
+
+
+def test_rows_that_are_out_of_step_are_refused():
+    with pytest.raises(ValueError, match="same index in different orders"):
+        MLPClassifier().fit(X, SPECIES[::-1])
 
 
 def test_running_out_of_epochs_warns():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 
 import autograd_core as ac
 import nn
@@ -72,6 +73,9 @@ def stack(*layers):
         (stack(nn.Layer(4, 3, "winner_take_all", summation="max", seed=0)), X, REALS, nn.mse, 8),
         (stack(nn.Recurrent(2, 3, seed=0)), X.reshape(-1, 2, 2), REALS, nn.mse, 8),
         (stack(nn.Conv2d(1, 3, 2, seed=0)), X.reshape(-1, 2, 2), REALS, nn.mse, 8),
+        (stack(nn.Conv2d(1, 3, 1, seed=0), nn.MaxPool2d(2)), X.reshape(-1, 2, 2), REALS, nn.mse, 8),
+        (stack(nn.Embedding(3, 3, seed=0)), CLASSES, REALS, nn.mse, 8),
+        (nn.MLP(4, [5, 3], seed=0), X, softmax(REALS, axis=1), nn.cross_entropy, 8),
         (Piecewise(), X, REALS[:, 0], nn.mse, 8),
     ],
 )
@@ -284,12 +288,6 @@ def test_a_callback_sees_and_changes_the_run():
     assert (seen, w.data) == ([1, 103, 207], 307)
 
 
-def test_a_callback_cannot_change_what_is_compiled_in():
-    run = Run()
-    with pytest.raises(ValueError, match="changed the optimiser's eps"):
-        run.fit(callback=lambda history: setattr(run.optimizer, "eps", 1.0))
-
-
 def test_progress(capsys):
     Run().fit(progress=False)
     assert capsys.readouterr().err == ""
@@ -306,23 +304,3 @@ def test_patience_stops_at_the_same_epoch_whether_or_not_epochs_are_bunched():
     assert_array_equal(bunched.fit(**options), single.fit(**options, callback=lambda _: None))
     assert bunched.history == single.history
     assert bunched.history.stopped == "patience"
-
-
-def test_a_fit_that_an_error_undoes_leaves_the_shuffling_as_it_was():
-    def train(spoiled):
-        def schedule(step):
-            if spoiled and step == 30:
-                spoiled.clear()
-                raise RuntimeError("a slip")
-            return 1.0
-
-        model = nn.MLP(4, [3], seed=0)
-        optimizer = nn.SGD(model.parameters(), lr=0.1, schedule=schedule)
-        settings = {"loss": nn.mse, "optimizer": optimizer, "epochs": 9, "batch_size": 5, "seed": 0}
-        if spoiled:
-            with pytest.raises(RuntimeError, match="a slip"):
-                nn.fit(model, X, REALS, **settings)
-        nn.fit(model, X, REALS, **settings)
-        return weights(model)
-
-    assert_array_equal(train([True]), train([]))

@@ -11,6 +11,7 @@ from scipy.signal import correlate
 import autograd_core as ac
 import nn
 from autograd_core import Value
+from nn.support.predicting import EAGER_ROWS
 
 TRANSFERS = {
     "linear": lambda s: s,
@@ -37,7 +38,7 @@ def with_weights(module, weights):
 def both_ways(module, x):
     """The output for `x`, which eager and compiled runs must agree on."""
     eager = module.predict([x])[0]
-    assert_allclose(module.predict([x] * (nn.module.EAGER_ROWS + 1))[-1], eager, rtol=1e-12)
+    assert_allclose(module.predict([x] * (EAGER_ROWS + 1))[-1], eager, rtol=1e-12)
     return eager
 
 
@@ -181,3 +182,33 @@ def test_convolution_equals_scipy(stride, padding):
     padded = np.pad(image, [(0, 0), (padding, padding), (padding, padding)])
     maps = np.array([correlate(padded, w[:-1].reshape(2, 3, 3), "valid")[0] + w[-1] for w in W])
     assert_allclose(both_ways(layer, image), maps[:, ::stride, ::stride], 1e-11)
+
+
+@pytest.mark.parametrize("stride", [None, 1])
+def test_pooling_equals_numpy_and_takes_one_path(stride):
+    images, pool = np.random.default_rng(0).normal(size=(30, 2, 5, 4)), nn.MaxPool2d(2, stride)
+    patches = np.lib.stride_tricks.sliding_window_view(images, (2, 2), axis=(2, 3))
+    expected = patches.max(axis=(4, 5))[:, :, :: stride or 2, :: stride or 2]
+    assert_allclose(both_ways(pool, images[0, 0]), expected[0, 0])
+    program = ac.compile(lambda x: pool(x.reshape(2, 5, 4)).ravel(), images[0].ravel())
+    assert_allclose(program(images.reshape(30, -1)), expected.reshape(30, -1))
+    assert "1 path" in repr(program)
+
+
+def test_pooling_gives_a_tie_to_the_first_and_keeps_nan():
+    def pooled(x):
+        return nn.MaxPool2d(2)(np.reshape(x, (2, 2))).item()
+
+    assert ac.grad(pooled)([0.0, 3.0, 3.0, 1.0]).tolist() == [0, 1, 0, 0]
+    assert all(math.isnan(pooled(np.roll([math.nan, 1, 2, 3], i))) for i in range(4))
+
+
+def test_an_embedding_looks_up_rows():
+    layer = nn.Embedding(5, 3, seed=0)
+    table = layer.state_dict()["weight"]
+    for tokens in 4, [2, 0, 2], [[1], [3]]:
+        assert_allclose(both_ways(layer, tokens), table[tokens])
+    assert [id(w) for w in layer(2)] == [id(w) for w in layer.weight[2]]
+    for bad in -1, 5, 0.5:
+        with pytest.raises(IndexError, match=f"from 0 to 4, got {bad}"):
+            layer.predict([0] * 200 + [bad])

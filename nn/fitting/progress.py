@@ -1,5 +1,6 @@
 """The progress bar of `fit`."""
 
+import sys
 import time
 from typing import Any
 
@@ -21,13 +22,17 @@ class Progress:
         """Show the epochs done and the latest losses."""
         if self._bar is None:
             late = time.monotonic() - self._start >= QUIET_SECONDS
-            if not (late if self._show is None else self._show):
+            # A notebook paints stderr red, as an error. A program without a console has neither.
+            stream = sys.stdout if "ipykernel" in type(sys.stderr).__module__ else sys.stderr
+            if stream is None or not (late if self._show is None else self._show):
                 return
             # The plain bar suits notebooks too, and needs no widgets. Importing it takes longer
             # than a short fit.
             from tqdm import tqdm
 
-            self._bar = tqdm(total=self._epochs, initial=len(history.loss), unit="epoch")
+            self._bar = tqdm(
+                total=self._epochs, initial=len(history.loss), unit="epoch", file=stream
+            )
         self._bar.set_postfix(history.latest(), refresh=False)
         self._bar.update(len(history.loss) - self._bar.n)
 

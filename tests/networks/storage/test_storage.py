@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -36,7 +37,7 @@ def test_weights_come_back_exactly_and_other_programs_can_read_them(path):
     nn.save(model, path)
     nn.load(other, str(path))
     assert_array_equal(weights(other), weights(model))
-    stored = safetensors.numpy.load_file(path)["layers.0.neurons.2.w"]
+    stored = safetensors.numpy.load_file(path)["0.weight"][2]
     assert_array_equal(stored, ac.get_data(model.layers[0].neurons[2].w))
 
 
@@ -112,12 +113,17 @@ def rewrite(path, **changes):
         (lambda path: path.write_bytes(path.read_bytes()[:40]), "truncated"),
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_bytes(pickle.dumps(network(0))), "not a safetensors file"),
-        (lambda path: safetensors.numpy.save_file({"w": X}, path), "not one that nn.save wrote"),
-        (lambda path: rewrite(path, version="2"), "format version 2"),
-        (lambda path: rewrite(path, modules="{"), "metadata is damaged"),
-        (lambda path: nn.save(nn.MLP(5, [3, 1], "tanh"), path), r"0\.w .* 5 float64, not 2"),
-        (lambda path: nn.save(network(0, [2, 1]), path), r"neurons\.2\.w the file has nothing"),
-        (lambda path: nn.save(network(0, [3, 2]), path), r"layers\.1\.neurons\.1\.. .* nothing"),
+        (lambda path: safetensors.numpy.save_file({"w": X}, path), r"0\.weight .* has nothing"),
+        (lambda path: rewrite(path, version="3"), "format version 3"),
+        (lambda path: rewrite(path, version="1"), "checksum"),
+        (lambda path: rewrite(path, modules="{}"), "checksum"),
+        (lambda path: rewrite(shutil.copy(FIXTURE, path), modules="{"), "metadata is damaged"),
+        (
+            lambda path: nn.save(nn.MLP(5, [3, 1], "tanh"), path),
+            r"0\.weight .*\(3, 5\), not .*\(3, 2\)",
+        ),
+        (lambda path: nn.save(network(0, [2, 1]), path), r"neurons\.2 the file has nothing"),
+        (lambda path: nn.save(network(0, [3, 2]), path), r"layers\.1\.neurons\.1 .* nothing"),
         (lambda path: nn.save(network(0, activation="relu"), path), "'relu', not .*'tanh'"),
     ],
 )
@@ -185,3 +191,143 @@ def test_a_failed_save_leaves_the_old_file_and_no_litter(path, monkeypatch):
         nn.save(network(1), path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.once
+def test_any_flipped_bit_is_refused_and_changes_nothing(path):
+    saved, model = nn.Neuron(2, seed=0), nn.Neuron(2, seed=1)
+    nn.save(saved, path)
+    content, before = path.read_bytes(), weights(model)
+    for bit in range(0, 8 * len(content), 3):  # Some in every byte.
+        damaged = bytearray(content)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="cannot load"):
+            nn.load(model, path)
+    assert_array_equal(weights(model), before)
+
+
+def test_the_same_model_gives_the_same_bytes(path):
+    def content():
+        model = network(0, activation=lambda s: s * s)
+        nn.save(model, path, optimizer=nn.Adam(model.parameters()))
+        return path.read_bytes()
+
+    assert len({content() for _ in range(5)}) == 1
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata()["version"] == "2"
+
+
+def test_a_read_only_file_is_left_alone(path):
+    nn.save(network(0), path)
+    before = path.read_bytes()
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        nn.save(network(1), path)
+    assert path.read_bytes() == before
+
+
+def leaky(slope):
+    return lambda s: ac.where(s > 0, s, slope * s)
+
+
+class Activated(nn.Module):
+    def __init__(self, activation, seed):
+        self.neuron, self.activation = nn.Neuron(2, "linear", seed=seed), activation
+
+    def forward(self, x):
+        return self.activation(self.neuron(x))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda f, seed: network(seed, activation=f),
+        lambda f, seed: nn.Sequential(nn.Neuron(2, seed=seed), f),
+        lambda f, seed: nn.Neuron(2, summation=lambda terms: f(sum(terms)), seed=seed),
+        lambda f, seed: nn.Layer(2, 2, competition=lambda ys: [*map(f, ys)], seed=seed),
+        Activated,
+    ],
+)
+def test_another_function_of_ones_own_is_refused(path, make):
+    nn.save(saved := make(leaky(0.1), 0), path)
+    for other in leaky(0.2), ac.erf:
+        with pytest.raises(ValueError, match="computes something else"):
+            nn.load(model := make(other, 1), path)
+        assert_array_equal(weights(model), weights(make(other, 1)))
+
+    def rewritten(s):
+        return ac.maximum(s, s / 10)
+
+    nn.load(model := make(rewritten, 1), path)
+    assert_array_equal(weights(model), weights(saved))
+
+
+def test_a_function_that_draws_numbers_loads_and_draws_none(path):
+    rng = np.random.default_rng(0)
+    model = network(0, activation=lambda s: s * (rng.random() < 0.9))
+    nn.save(model, path)
+    nn.load(model, path)
+    assert rng.random() == np.random.default_rng(0).random()
+
+
+def tied(*picks):
+    model, pool = Named(""), [ac.Value(1.0), ac.Value(2.0), ac.Value(3.0)]
+    model.a, model.b, model.c = ([pool[i]] for i in picks)
+    return model
+
+
+def shared(*picks):
+    pool = [nn.Layer(2, 2, seed=seed) for seed in range(3)]
+    return nn.Sequential(*(pool[i] for i in picks))
+
+
+@pytest.mark.parametrize("make", [tied, shared])
+def test_other_ties_are_refused(path, make):
+    patterns = [(0, 1, 2), (0, 1, 0), (0, 1, 1), (0, 0, 1)]
+    for saved in patterns:
+        nn.save(make(*saved), path)
+        nn.load(make(*saved), path)
+        for other in set(patterns) - {saved}:
+            with pytest.raises(ValueError, match="the file has"):
+                nn.load(make(*other), path)
+
+
+class Standardised(nn.Module):
+    def __init__(self, mean, seed):
+        self.neuron = nn.Neuron(2, "linear", seed=seed)
+        self.mean, self.spreads = mean, {"x": np.full(2, seed + 1, np.float32)}
+        self.gain, self.shifts = seed + 0.5, [seed, 1.0]
+
+    def forward(self, x):
+        return self.neuron((x - self.mean) / self.spreads["x"] + self.shifts) * self.gain
+
+
+@pytest.mark.parametrize("start", [np.zeros(2), None])
+def test_a_models_own_arrays_and_numbers_are_saved(path, start):
+    saved, model = Standardised(X.mean(axis=0), 0), Standardised(start, 1)
+    nn.save(saved, path)
+    nn.load(model, path)
+    assert_array_equal(model.predict(X), saved.predict(X))
+    assert start is None or not start.any()  # The caller's array was replaced, not overwritten.
+
+
+def test_an_array_that_cannot_be_restored_is_refused(path):
+    def make(mean):
+        return nn.Sequential(lambda x: x - mean, nn.Neuron(2))
+
+    nn.save(make(np.ones(2)), path)
+    nn.load(make(np.ones(2)), path)
+    with pytest.raises(ValueError, match=r"0\.mean .* Keep it in an attribute"):
+        nn.load(make(np.zeros(2)), path)
+    nn.save(Standardised(np.ones(2), 0), path)
+    with pytest.raises(ValueError, match=r"for mean the file has shape \(2,\), not shape \(3,\)"):
+        nn.load(Standardised(np.ones(3), 0), path)
+
+
+def test_a_file_of_version_1_says_which_weights_it_lacks():
+    model, gain = network(0), ac.Value(5.0)
+    model.later = lambda y: gain * y
+    with pytest.warns(UserWarning, match="lacks the 1 weight"):
+        nn.load(model, FIXTURE)
+    assert_allclose(weights(model), [*(-0.1 * np.arange(13)), 5])

@@ -1,0 +1,1 @@
+"""The workings of `fit`: the loops that step, and what happens between epochs."""

@@ -1,0 +1,67 @@
+"""Make sure that the weights that a model uses are the ones that train, and can be saved."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import autograd_core as ac
+from autograd_core import Value
+from nn.fitting.loops import identical
+from nn.module import Module
+from nn.optimizers import Optimizer
+from nn.support.code import overrides
+from nn.support.parts import Reach, parts, weights_of
+
+_NEW_OPTIMIZER = "make a new optimiser too"
+
+
+class Auditor:
+    """Refuses a set-up that would leave weights behind: now, and whenever the set-up changes."""
+
+    def __init__(self, model: Any, loss: Any, optimizer: Optimizer, captured: list[Value]) -> None:
+        self._model, self._loss, self._optimizer = model, loss, optimizer
+        self._passed: list[Value] = []
+        self.check(captured)
+
+    def check(self, captured: list[Value]) -> None:
+        """`captured` lists the `Value`s that the loss of a row depends on."""
+        involved = [*captured, *self._optimizer.params]
+        if not identical(involved, self._passed):
+            _audit(self._model, self._loss, self._optimizer, ac.leaves(captured))
+            self._passed = involved
+
+
+def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> None:
+    used, trained = _ids(leaves), _ids(optimizer.params)
+    if used.isdisjoint(trained):
+        raise ValueError(
+            "the optimiser holds none of the weights that this model uses. If the model "
+            f"was made again, as by running a notebook cell twice, {_NEW_OPTIMIZER}"
+        )
+    found = list(parts(model, Reach.NAMED))
+    held = _ids(*(part.weights for part in found if part.reach < Reach.NAMED))
+    if isinstance(model, Module) and overrides(model, Module, "parameters"):
+        held |= _ids(model.parameters())
+    if used <= held & trained:
+        return
+    used -= _ids(x for x in leaves if isinstance(x, ac.Datum))
+    named = _ids(*(part.weights for part in found if part.reach == Reach.NAMED))
+    of_loss = _ids(weights_of(loss, Reach.NAMED)) - held - named
+    gone, untrained = trained - used - held - named - of_loss, used - trained - of_loss
+    if gone and untrained:
+        raise ValueError(
+            f"the optimiser holds {len(gone)} weight(s) that are not in the model, and lacks "
+            f"{len(untrained)} that are. If a layer was replaced, {_NEW_OPTIMIZER}"
+        )
+    strays = used - held - of_loss - (named & trained)
+    if strays and isinstance(model, Module):
+        stray = next(x for x in leaves if id(x) in strays)
+        names = (f"`{p.key}`" for p in found if id(stray) in _ids(p.weights))
+        raise ValueError(
+            f"the model uses {next(names, stray)}, which it does not hold, so that parameters() "
+            "leaves it out. Keep it in an attribute of the model or, if it is no weight, make it "
+            "a plain number or an ac.Datum"
+        )
+
+
+def _ids(*groups: Iterable[Value]) -> set[int]:
+    return set().union(*(map(id, group) for group in groups))

@@ -1,0 +1,1 @@
+"""A model as named tensors, in memory and in files."""

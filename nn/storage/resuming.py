@@ -1,0 +1,79 @@
+"""An optimiser in a file: all that a resumed run needs to equal an unbroken one."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from nn.optimizers import Optimizer
+from nn.shuffling import Shuffler
+from nn.storage.tensors import Arrays, Contents, compare
+from nn.support import checks
+
+PREFIX = "optimizer/"  # No path of attributes starts so.
+
+
+def tensors_of(optimizer: Optimizer, contents: Contents) -> Arrays:
+    """Which weights the optimiser holds, and its numbers for each."""
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"optimizer must be an nn.Optimizer, got {optimizer!r:.60}")
+    tensors = {
+        "weights": contents.positions(optimizer.params, "the optimiser holds"),
+        "state": optimizer.state,
+        "groups": optimizer.settings,
+    }
+    return {PREFIX + name: np.ascontiguousarray(x) for name, x in tensors.items() if x is not None}
+
+
+def metadata_of(optimizer: Optimizer) -> str:
+    """The rest of it, as JSON."""
+    rng = optimizer.shuffler.rng
+    facts = {
+        **_identity(optimizer),
+        "options": optimizer.options(),
+        "steps": optimizer.steps,
+        "seed": optimizer.shuffler.seed,
+        "rng": None if rng is None else rng.bit_generator.state,
+    }
+    return json.dumps(facts, default=lambda array: array.tolist(), sort_keys=True)
+
+
+def resumed(
+    optimizer: Optimizer, contents: Contents, tensors: Arrays, metadata: dict[str, str]
+) -> dict[str, Any]:
+    """The attributes that make `optimizer` the one that was saved."""
+    if "optimizer" not in metadata:
+        raise ValueError("it was saved without an optimiser")
+    saved, identity = json.loads(metadata["optimizer"]), _identity(optimizer)
+    compare({key: saved[key] for key in identity}, identity)
+    # The rate is part of the run, as a callback may have changed it. The rest must be as given.
+    options = json.loads(json.dumps(optimizer.options(), default=float))
+    lr = options["lr"] = checks.amount("lr", saved["options"]["lr"])
+    compare(saved["options"], options)
+    ours = tensors_of(optimizer, contents)
+    compare(_forms({n: x for n, x in tensors.items() if n.startswith(PREFIX)}), _forms(ours))
+    if not np.array_equal(tensors[PREFIX + "weights"], ours[PREFIX + "weights"]):
+        raise ValueError("its optimiser holds other weights than this one, or in another order")
+    shuffler = Shuffler()
+    if saved["rng"] is not None:
+        kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
+        bits = kinds[saved["rng"]["bit_generator"]]()
+        bits.state = saved["rng"]
+        shuffler.seed, shuffler.rng = saved["seed"], np.random.Generator(bits)
+    return {
+        "lr": lr,
+        "steps": checks.count("steps", saved["steps"], least=0),
+        "state": tensors[PREFIX + "state"],
+        "settings": tensors.get(PREFIX + "groups"),
+        "shuffler": shuffler,
+    }
+
+
+def _identity(optimizer: Optimizer) -> dict[str, str]:
+    """What must be the same in an optimiser that resumes from this one."""
+    scheduled = "none" if optimizer.schedule is None else "one"
+    return {"the optimiser": type(optimizer).__name__, "the schedule": scheduled}
+
+
+def _forms(tensors: Arrays) -> dict[str, str]:
+    return {name: f"{' x '.join(map(str, x.shape))} {x.dtype}" for name, x in tensors.items()}

@@ -1,0 +1,221 @@
+"""`Contents`: all of a model that is saved, with its weights in PyTorch's layout."""
+
+import zlib
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+import autograd_core as ac
+from autograd_core import Value
+from nn.module import Module
+from nn.storage.layout import Layout, joined, ranked, runs_in
+from nn.support.code import is_users, overrides
+from nn.support.data import Array
+from nn.support.parts import Part, Reach, attributes, has_attributes, parts
+
+Arrays = dict[str, Any]
+Change = tuple[Any, Any, Any]  # An owner, its key or attribute, and what is to be there.
+_UNSET = object()
+
+
+class Contents:
+    """A model's weights, arrays and plain numbers, by name.
+
+    With `flat`, it has what version 1 of the files had: one tensor for each list of weights.
+    """
+
+    def __init__(self, model: Module, flat: bool = False) -> None:
+        if not isinstance(model, Module):
+            raise TypeError(f"the first argument must be an nn.Module, got {model!r:.60}")
+        found = list(parts(model, Reach.ATTRIBUTES if flat else Reach.NAMED))
+        held = [part for part in found if part.reach < Reach.NAMED]
+        self.objects = {
+            p.path: p.thing for p in held if p.first == p.path and has_attributes(p.thing)
+        }
+        """The modules and the user's other objects, by path."""
+        self.arrays: dict[str, Part] = {}
+        if flat:
+            self.tensors = runs_in(found)
+        else:
+            self._layout = Layout(found)
+            self.tensors = self._layout.tensors
+            self.arrays = self._layout.renamed((p.path, p) for p in held if _is_numeric(p.thing))
+        if overrides(model, Module, "parameters"):
+            self.positions(model.parameters(), "parameters() returns")
+
+    # What a file says of the model.
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each tensor and array."""
+        arrays = {name: part.thing.shape for name, part in self.arrays.items()}
+        return {name: tensor.shape for name, tensor in self.tensors.items()} | arrays
+
+    def read(self) -> Arrays:
+        """A copy of each tensor and array."""
+        weights = {name: ac.get_data(x.values).reshape(x.shape) for name, x in self.tensors.items()}
+        return weights | {name: np.array(p.thing, order="C") for name, p in self.arrays.items()}
+
+    def numbers(self) -> dict[str, Any]:
+        """The plain numbers, and lists of them, in the attributes of the user's own objects."""
+        return {
+            joined(path, key): np.asarray(item).tolist() if np.isscalar(item) else item
+            for path, thing in self.objects.items()
+            if is_users(type(thing)) or not isinstance(thing, Module)
+            for key, item in attributes(thing).items()
+            if _is_plain(item)
+        }
+
+    def _everything(self) -> list[Value]:
+        """The weights, tensor by tensor in order of name: the order of attributes can change."""
+        return list(chain.from_iterable(self.tensors[name].values for name in sorted(self.tensors)))
+
+    def positions(self, weights: list[Value], holder: str) -> Any:
+        """Where each weight comes in the model. A tied weight has the last of its places."""
+        everything = self._everything()
+        places = dict(zip(map(id, everything), range(len(everything)), strict=True))
+        try:
+            return np.fromiter(map(places.__getitem__, map(id, weights)), np.int64, len(weights))
+        except KeyError:
+            raise ValueError(f"{holder} weights that are not in the model's attributes") from None
+
+    def ties(self) -> dict[str, str]:
+        """For each tensor with weights that come again later, a description of those ties."""
+        everything = self._everything()
+        if len(ac.leaves(everything)) == len(everything):
+            return {}
+        names = sorted(self.tensors)
+        ends = np.cumsum([len(self.tensors[name].values) for name in names])
+        places = self.positions(everything, "")
+        ties = {}
+        for name, leaps in zip(
+            names, np.split(places - np.arange(len(places)), ends), strict=False
+        ):
+            if tied := np.count_nonzero(leaps):
+                ties[name] = (
+                    f"{tied} tied (pattern {zlib.crc32(leaps.astype('<i8').tobytes()):08x})"
+                )
+        return ties
+
+    # Taking numbers in.
+
+    def adopt(self, state: Mapping[str, Any]) -> None:
+        """Take the numbers from any mapping of arrays, whatever gaps its numbering has."""
+        if not isinstance(state, Mapping):
+            raise TypeError(f"expected a dict of arrays, such as a state_dict; got {state!r:.60}")
+        arrays = {str(name): _as_array(name, x) for name, x in state.items()}
+        if arrays.keys() != self.shapes().keys():
+            ours = dict(zip(ranked(self.shapes()), self.shapes(), strict=True))
+            if ours.keys() == set(ranks := ranked(arrays)):
+                arrays = {ours[rank]: x for rank, x in zip(ranks, arrays.values(), strict=True)}
+        self.check(arrays, "the state")
+        if self.ties():
+            everything = self._everything()
+            numbers = np.concatenate([arrays[name].ravel() for name in sorted(self.tensors)])
+            if not np.array_equal(numbers, numbers[self.positions(everything, "")], equal_nan=True):
+                raise ValueError("the state has different numbers for weights that the model ties")
+        self.write(arrays)
+
+    def check(self, arrays: Arrays, source: str) -> None:
+        """Refuse arrays that `write` could not take."""
+        shapes = {name: x.shape for name, x in arrays.items()}
+        compare(_described(shapes), _described(self.shapes()), source)
+        for name in self.tensors:
+            if arrays[name].dtype.kind not in "biuf":
+                raise ValueError(f"for {name} {source} has {arrays[name].dtype}, not real numbers")
+        for name, part in self._changed(arrays):
+            if not (has_attributes(part.owner) or isinstance(part.owner, (list, dict))):
+                raise ValueError(
+                    f"for {name} {source} has other numbers, and the model keeps that array where "
+                    "it cannot be replaced. Keep it in an attribute"
+                )
+
+    def fillings(self, arrays: Arrays, plain: list[str], numbers: dict[str, Any]) -> list[Change]:
+        """Find places for plain numbers, and for the arrays that the model has yet to make.
+
+        `plain` names the arrays that are not weights. Any whose attribute is unset or None is taken
+        out of `arrays`.
+        """
+        changes = []
+        if unknown := [name for name in plain if name not in self.arrays]:
+            owners = {self._layout.name(path): thing for path, thing in self.objects.items()}
+            for name in unknown:
+                parent, _, key = name.rpartition(".")
+                if parent in owners and getattr(owners[parent], key, None) is None:
+                    changes.append((owners[parent], key, arrays.pop(name)))
+        for path, number in numbers.items():
+            parent, _, key = path.rpartition(".")
+            if parent in self.objects:
+                held: Any = getattr(self.objects[parent], key, None)
+                unset = held is None or (type(held) is list and not held)
+                if unset or (_is_plain(held) and not np.array_equal(held, number)):
+                    changes.append((self.objects[parent], key, number))
+        return changes
+
+    def write(
+        self, arrays: Arrays, changes: Iterable[Change] = (), undo: ExitStack | None = None
+    ) -> None:
+        """Set the weights, and replace the arrays: others may be using the present ones."""
+        for name, tensor in self.tensors.items():
+            if undo is not None:
+                undo.callback(ac.set_data, tensor.values, ac.get_data(tensor.values))
+            ac.set_data(tensor.values, arrays[name].ravel())
+        new = [(p.owner, p.key, np.array(arrays[name])) for name, p in self._changed(arrays)]
+        for owner, key, item in chain(new, changes):
+            if undo is not None:
+                undo.callback(_put, owner, key, _get(owner, key))
+            _put(owner, key, item)
+
+    def _changed(self, arrays: Arrays) -> list[tuple[str, Part]]:
+        pairs = self.arrays.items()
+        return [(n, p) for n, p in pairs if not np.array_equal(p.thing, arrays[n], equal_nan=True)]
+
+
+def _get(owner: Any, key: Any) -> Any:
+    return owner[key] if isinstance(owner, (list, dict)) else getattr(owner, key, _UNSET)
+
+
+def _put(owner: Any, key: Any, item: Any) -> None:
+    """Set an item of a list or dict, or else an attribute, though the object be frozen."""
+    if isinstance(owner, (list, dict)):
+        owner[key] = item
+    elif item is _UNSET:
+        object.__delattr__(owner, key)
+    else:
+        object.__setattr__(owner, key, item)
+
+
+def _is_plain(item: Any) -> bool:
+    """Whether the item is a real number, or a list of Python's. A switch is not."""
+    if type(item) is list:
+        return bool(item) and all(isinstance(x, (int, float)) for x in item)
+    return isinstance(item, (int, float, np.integer, np.floating)) and not isinstance(item, bool)
+
+
+def compare(stored: Mapping[str, Any], ours: Mapping[str, Any], source: str = "the file") -> None:
+    """Raise an error that names the first difference."""
+    if stored != ours:
+        for name in {**ours, **stored}:
+            there, here = stored.get(name, "nothing"), ours.get(name, "nothing")
+            if there != here:
+                raise ValueError(f"for {name or 'the model'} {source} has {there}, not {here}")
+
+
+def _as_array(name: str, x: Any) -> Array:
+    if hasattr(x, "detach") and hasattr(x, "cpu"):  # PyTorch's, which NumPy may not take as it is.
+        x = x.detach().cpu()
+        x = x.double() if x.is_floating_point() else x
+    array = np.asarray(x)
+    if not _is_numeric(array):
+        raise TypeError(f"{name} must be an array of real numbers, got {x!r:.60}")
+    return array
+
+
+def _is_numeric(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf"
+
+
+def _described(shapes: dict[str, tuple[int, ...]]) -> dict[str, str]:
+    return {name: f"shape {shape}" for name, shape in shapes.items()}
