@@ -96,6 +96,7 @@ class Reach:
         self._groups: list[Collection[Any]] = []
         self._queue: list[tuple[str, Any]] = [("f", f)]
         self._classes: dict[type, tuple[bool, list[str]]] = {}
+        self._ordinary: set[type] = set()  # Those whose instances are only a dict of attributes.
         self._constructed: set[type] = set()
         self._modules: list[Namespace] = []
         self._everything = False
@@ -173,6 +174,8 @@ class Reach:
         cls = type(thing)  # `isinstance` would ask the thing, which may lie or raise.
         if cls is list:
             self._explore_container(name, thing)
+        elif cls in self._ordinary:  # A model has thousands of objects of a few classes.
+            self.owners.append(Owner(thing, vars(thing), self._named))
         elif cls is tuple:
             self._add(name, thing, pinned=True)
         elif cls is FunctionType:
@@ -229,8 +232,11 @@ class Reach:
             return
         local = issubclass(cls, threading.local)
         namespace = vars(thing) if local else field(thing, "__dict__")
-        if type(namespace) is dict:
+        if type(namespace) is dict and (namespace or cls is not functools.partial):
             self.owners.append(Owner(thing, namespace, self._all if sealed else self._named))
+            in_c = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
+            if not (sealed or slots or in_c or issubclass(cls, Iterator)):
+                self._ordinary.add(cls)
         if slots:
             self._add_fields(cls.__name__, thing, slots)
         if issubclass(cls, Value):

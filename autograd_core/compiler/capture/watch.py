@@ -198,7 +198,11 @@ class _Attributes(_Variables):
         return (
             type(self.subject) is self.cls
             and self.current() is self.namespace
-            and list(self.namespace) == self.present
+            and (
+                _holds(self.namespace, self.present, None)
+                if cython.compiled
+                else list(self.namespace) == self.present
+            )
             and _Variables.intact(self)
         )
 
@@ -270,10 +274,12 @@ class _Items(Snapshot):
     def intact(self) -> cython.bint:
         if type(self.subject) is list:
             return _alike(self.subject, self.items)
-        if type(self.subject) is dict:
-            return _alike(list(self.subject), self.keys) and _alike(
-                list(self.subject.values()), self.items
-            )
+        if (
+            cython.compiled
+            and type(self.subject) is dict
+            and _holds(self.subject, self.keys, self.items)
+        ):
+            return True
         form, items = containers.contents(self.subject)
         return _alike(form, self.keys) and _alike(items, self.items)
 
@@ -382,6 +388,19 @@ def _alike(these: list[Any], those: list[Any]) -> cython.bint:
     elif all(map(operator.is_, these, those)):
         return True
     return all(map(_same, these, those))
+
+
+@cython.cfunc
+def _holds(mapping: dict[Any, Any], keys: list[Any], items: list[Any] | None) -> cython.bint:
+    """Whether a dict has these very keys, and items. Only in C can no other thread cut in."""
+    if len(mapping) != len(keys):
+        return False
+    i: cython.Py_ssize_t = 0
+    for key, item in mapping.items():
+        if key is not keys[i] or (items is not None and item is not items[i]):
+            return False
+        i += 1  # noqa: SIM113 (Cython walks a dict in C only in this form)
+    return True
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -27,6 +27,7 @@ from autograd_core.compiler.training.update import UpdateRule, checked_settings,
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now
 
+_SERIAL = operator.attrgetter("serial")
 _PATIENCE = 16  # Batches on another path before the native loop moves to it. It then doubles.
 
 
@@ -58,7 +59,7 @@ class Descent:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
         self._weights = list(weights)
         get_data(self._weights)  # Refuses anything but Values.
-        self._column = dict(zip(map(id, self._weights), itertools.count()))
+        self._column = dict(zip(map(_SERIAL, self._weights), itertools.count()))
         if len(self._column) != len(self._weights):
             raise ValueError("a weight is listed twice")
         self._f, self._rule, self._state, self._max_norm = f, rule, state, max_norm
@@ -70,6 +71,7 @@ class Descent:
         self._gradient: Callable[[], Floats] = partial(np.zeros, len(self._weights))
         self._built_at, self._strayed, self._patience = self.steps, 0, _PATIENCE
         self._rows: Floats = np.empty((0, 0))
+        self._outside: Floats  # What the `Value`s and `state` held when last read or written.
         self._read_data()
         self._record_loss(0)
         self._trace_rule()
@@ -96,7 +98,7 @@ class Descent:
             _require_leaves(paths.root.leaves)
         else:  # It may keep inner nodes as its state, but none that should follow the weights.
             inner = [value for value in self._met_eagerly() if value.operands]
-            _require_leaves(self._column.keys().isdisjoint(map(id, ancestors(inner))))
+            _require_leaves(self._column.keys().isdisjoint(map(_SERIAL, ancestors(inner))))
 
     def _trace_rule(self) -> None:
         self._update: Update | None
@@ -115,7 +117,7 @@ class Descent:
 
     def _columns(self, values: list[Value]) -> list[int]:
         """Which of the weights each value is, or -1."""
-        return list(map(self._column.get, map(id, values), itertools.repeat(-1)))
+        return list(map(self._column.get, map(_SERIAL, values), itertools.repeat(-1)))
 
     @property
     def native(self) -> bool:
@@ -146,22 +148,19 @@ class Descent:
         table = self._trainer.read()
         set_data(self._weights, table[0])
         self._state[:] = table[1:]
-        self._synced, self._outside = (table, self.steps), table.copy()
+        self._synced, self._outside = (table, self.steps), table
 
     def reload(self) -> None:
         """Take the weights and the state from their `Value`s and array, as they are now."""
-        table = self._read_outside()
+        table = np.vstack([get_data(self._weights), self._state])
         self._trainer.write(table)
-        self._synced, self._outside = (table, self.steps), table.copy()
-
-    def _read_outside(self) -> Floats:
-        return np.vstack([get_data(self._weights), self._state])
+        self._synced, self._outside = (table, self.steps), table
 
     def _show(self) -> Floats:
         """The table, once its weights have been written to their `Value`s for `f` to read."""
         table = self._trainer.read()
         set_data(self._weights, table[0])
-        self._outside[0] = table[0]
+        self._outside = np.vstack([table[0], self._outside[1:]])
         return table
 
     def __enter__(self) -> Self:
@@ -217,10 +216,10 @@ class Descent:
 
     def _take_in_changes(self) -> None:
         """Follow what has been done to the rows, the settings, the `Value`s and the state."""
-        outside = self._read_outside()
-        changed = outside != self._outside
-        if changed.any():
-            self._trainer.write(np.where(changed, outside, self._trainer.read()))
+        data = get_data(self._weights)
+        if (data != self._outside[0]).any() or (self._state != self._outside[1:]).any():
+            outside = np.vstack([data, self._state])
+            self._trainer.write(np.where(outside != self._outside, outside, self._trainer.read()))
             self._outside = outside
         if self._data_watch.rebound():
             with self._rebuilding():
