@@ -4,8 +4,10 @@ The engine is four files, to be read in this order: ops.py, value.py, backward.p
 """
 
 from autograd_core import calculus, compiler, files, ops, pictures, special
-from autograd_core.arrays import ufuncs as _ufuncs  # noqa: F401 (it fills a table)
+from autograd_core.arrays import linalg
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
+from autograd_core.arrays.protocols import Array
+from autograd_core.arrays.routines import array
 from autograd_core.calculus import *  # noqa: F403
 from autograd_core.compiler import *  # noqa: F403
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
@@ -25,7 +27,7 @@ if not COMPILED:
 
 __all__ = ["COMPILED", "Datum", "Op", "Scope", "Tape", "Value", "no_grad", "scope", "scoped"]
 __all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
-__all__ += ["get_data", "get_grad", "leaves", "set_data", "set_grad"]
+__all__ += ["Array", "array", "get_data", "get_grad", "leaves", "linalg", "set_data", "set_grad"]
 __all__ += ["Explanation", "Picture", "check_grads", "draw", "explain", "files", "pictures"]
 __all__ += ops.__all__
 __all__ += special.__all__

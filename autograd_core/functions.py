@@ -12,6 +12,7 @@ import cython
 import numpy as np
 
 from autograd_core import ops
+from autograd_core.arrays.protocols import Selector
 from autograd_core.modes import current
 from autograd_core.op import as_float
 from autograd_core.value import Scalar
@@ -31,6 +32,8 @@ _DOT = cython.declare(object, ops.dot)  # A C variable, to spare each call two l
 def scalars(values: Iterable[Any], name: str) -> tuple[Any, ...]:
     """A flat sequence in any form, as a tuple in which the plain numbers are floats."""
     if type(values) is not list and type(values) is not tuple:
+        if type(values) is Selector:
+            values = values.values
         if hasattr(values, "__array__"):  # Iterating over a DataFrame would give its column names.
             values = np.asanyarray(values).tolist()
         if not isinstance(values, Iterable) or isinstance(values, (str, bytes, Mapping)):

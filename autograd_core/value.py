@@ -365,7 +365,7 @@ class Value:
         if not (math.isfinite(self._data) and self._data == math.floor(self._data)):
             raise TypeError(
                 f"an index or int must be a whole number, got {self!r}. Use x.floor() to round, "
-                "and dtype=object for an array that is to hold Values"
+                "and ac.array for an array that is to hold Values"
             )
         if OPEN and current().recorder is not None:
             current().recorder.tested(self, int(self._data))
@@ -377,7 +377,7 @@ class Value:
         if self._rule is None or any(slope is not None for slope in self.slopes):
             raise TypeError(
                 f"turning {self!r} into an int would drop its gradient. Write int(x.floor()) if "
-                "that is meant, and dtype=object for an array that is to hold Values"
+                "that is meant, and ac.array for an array that is to hold Values"
             )
         return number
 
@@ -385,7 +385,8 @@ class Value:
         raise TypeError(
             "turning a Value into a float would drop its gradient. Write x.exp() or ac.exp(x) in "
             "place of math.exp(x), and so on, or ac.primitive for a function that is missing. An "
-            "array needs dtype=object to hold Values. x.data is the bare number, with no gradient"
+            "array that is to hold Values comes from ac.array. x.data is the bare number, with "
+            "no gradient"
         )
 
     def item(self) -> float:
@@ -404,6 +405,9 @@ class Value:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return protocols.call_function(function, types, args, options)
 
     def conjugate(self) -> Self:
         """This value, as it is real. NumPy's `std` and `var` ask for it."""

@@ -1,1 +1,4 @@
-"""Many values at once: NumPy's protocols, and bulk access to `.data` and `.grad`."""
+"""Many values at once: the array class, NumPy's functions on it, and bulk access to the numbers.
+
+`protocols` has the classes and two tables, which `ufuncs`, `routines`, `order` and `linalg` fill.
+"""

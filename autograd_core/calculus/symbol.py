@@ -54,6 +54,9 @@ class Symbol:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return protocols.call_function(function, types, args, options)
+
     def __bool__(self) -> NoReturn:
         raise TypeError("it tests a number with `if`, where it needs ac.where")
 

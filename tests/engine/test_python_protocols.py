@@ -89,7 +89,7 @@ def test_whole_values_index_and_any_value_sorts():
     assert int(Value(-2.0).floor()) == -2
     with pytest.raises(TypeError, match="would drop its gradient"):
         np.array([0, 0])[0] = Value(2.0)
-    with pytest.raises(TypeError, match="dtype=object"):
+    with pytest.raises(TypeError, match=r"ac\.array"):
         np.array([990, 10])[0] -= Value(2.7)
     with pytest.raises(TypeError, match="would drop its gradient"):
         np.zeros_like([1, 2])[0] = Value(3.0) * 2

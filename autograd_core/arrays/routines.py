@@ -1,0 +1,164 @@
+"""`array`, and NumPy's functions other than ufuncs, sorting and linear algebra."""
+
+import math
+import sys
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autograd_core import ops, special
+from autograd_core.arrays.protocols import (
+    FUNCTIONS,
+    Array,
+    each,
+    handed,
+    implements,
+    kinds,
+    numpys_own,
+    objects,
+)
+from autograd_core.arrays.ufuncs import delivered
+from autograd_core.functions import scalars
+
+# NumPy's own code for these only moves elements, or computes with operators and ufuncs.
+_RIGHT_AS_THEY_ARE = """
+    shape ndim size result_type can_cast may_share_memory shares_memory real imag isreal iscomplex
+    isrealobj iscomplexobj array_repr array_str array2string save savez savez_compressed
+    copy empty_like zeros_like ones_like full_like astype copyto put putmask place put_along_axis
+    reshape ravel squeeze expand_dims atleast_1d atleast_2d atleast_3d broadcast_to broadcast_arrays
+    transpose matrix_transpose swapaxes moveaxis rollaxis flip fliplr flipud rot90 roll meshgrid
+    concatenate stack hstack vstack dstack column_stack block append insert delete pad resize
+    split array_split hsplit vsplit dsplit unstack tile repeat take take_along_axis choose compress
+    extract diag diagflat diagonal fill_diagonal tril triu diag_indices_from tril_indices_from
+    triu_indices_from nonzero flatnonzero argwhere trim_zeros array_equal apply_along_axis
+    apply_over_axes lib.stride_tricks.sliding_window_view
+    sum prod mean var std max min amax amin ptp any all cumsum cumprod cumulative_sum
+    cumulative_prod clip diff ediff1d trapezoid trace outer inner vdot kron cross tensordot einsum
+    convolve correlate polyval polyadd polysub polyder polyint vander
+    linalg.matmul linalg.multi_dot linalg.outer linalg.cross linalg.tensordot linalg.trace
+    linalg.diagonal linalg.matrix_transpose
+"""
+
+for _path in _RIGHT_AS_THEY_ARE.split():
+    _function: Any = np
+    for _name in _path.split("."):
+        _function = getattr(_function, _name, None)  # A few came after NumPy 2.0.
+    FUNCTIONS[_function] = partial(numpys_own, _function)
+
+
+def array(values: Any) -> Array:
+    """An `Array` of these `Value`s and numbers, which may be nested as for `np.array`.
+
+    The numbers stay plain floats, so `ac.array(np.zeros(n))` is room to put values in.
+    """
+    items = objects(values)
+    flat = scalars(items.ravel().tolist(), "array")
+    return np.fromiter(flat, object, len(flat)).reshape(items.shape).view(Array)
+
+
+@implements(np.where)
+def _where(condition: Any, *choices: Any) -> Any:
+    if not choices:
+        return np.nonzero(objects(condition))
+    a, b = choices
+    if isinstance(condition, np.ndarray) and condition.dtype != object:
+        result = np.where(condition, objects(a), objects(b))
+    else:
+        result = each(ops.where, condition, a, b)
+    return handed(result, bool if kinds(choices) == {"b"} else object)
+
+
+@implements(np.select)
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(condition, choice, default)
+    return default
+
+
+@implements(np.dot)
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    a, b = array(a), array(b)
+    if not (a.ndim and b.ndim):
+        return delivered(a * b, out)
+    return delivered(a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2)), out)
+
+
+@implements(np.round, np.around)
+def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    return delivered(each(lambda x: special.round(x, decimals), a), out)
+
+
+@implements(np.sinc)
+def _sinc(x: Any) -> Any:
+    return special.sinc(x)
+
+
+@implements(np.count_nonzero)
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(array(a) != 0, axis, keepdims=keepdims)
+
+
+@implements(np.isclose)
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+    a, b = array(a), array(b)
+    close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | np.isnan(a) & np.isnan(b) if equal_nan else close
+
+
+@implements(np.allclose)
+def _allclose(*args: Any, **options: Any) -> Any:
+    return array(_isclose(*args, **options)).all()
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
+    high = sys.float_info.max if posinf is None else posinf
+    low = -sys.float_info.max if neginf is None else neginf
+    items = array(x)
+    result = _select([items != items, items == math.inf, items == -math.inf], [nan, high, low], x)
+    return delivered(result, x if not copy and isinstance(x, Array) else None)
+
+
+@implements(np.nansum)
+def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(array(a), axis, keepdims=keepdims, where=~np.isnan(a))
+
+
+@implements(np.nanmean)
+def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    count = _count_nonzero(~np.isnan(a), axis, keepdims=keepdims)
+    return ops.divide(_nansum(a, axis, keepdims=keepdims), count)
+
+
+@implements(np.nanmax)
+def _nanmax(a: Any, axis: Any = None, **options: Any) -> Any:
+    return np.fmax.reduce(array(a), axis, **options)
+
+
+@implements(np.nanmin)
+def _nanmin(a: Any, axis: Any = None, **options: Any) -> Any:
+    return np.fmin.reduce(array(a), axis, **options)
+
+
+@implements(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    a = array(a)
+    if weights is None:
+        return a.mean(axis, keepdims=keepdims)
+    weights = array(weights)
+    if weights.shape != a.shape:
+        if weights.ndim != 1 or not isinstance(axis, int) or len(weights) != a.shape[axis]:
+            raise ValueError(f"weights of shape {weights.shape} do not fit {a.shape} along {axis}")
+        weights = weights.reshape(-1, *[1] * (a.ndim - 1 - axis % a.ndim))
+        weights = np.broadcast_to(weights, a.shape)
+    total = (a * weights).sum(axis, keepdims=keepdims)
+    return ops.divide(total, weights.sum(axis, keepdims=keepdims))
+
+
+@implements(np.linspace)
+def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
+    shares = np.linspace(0, 1, num, endpoint)
+    return np.multiply.outer(shares, array(stop) - start) + start
