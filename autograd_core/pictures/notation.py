@@ -81,6 +81,7 @@ class Template(NamedTuple):
         return Phrase("".join(words), self.binding)
 
 
+@lru_cache(maxsize=4096)
 def label(text: str) -> Phrase:
     """A user's label. One such as "a+b" or "-x" needs brackets as much as the expression would."""
     return Phrase(text, TEST if re.search(r"[-+*/^<>= ]", text) else ATOM)

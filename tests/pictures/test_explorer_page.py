@@ -45,6 +45,8 @@ def show(browser, tmp_path):
         path = tmp_path / f"{len(pages)}.html"
         path.write_text(content if isinstance(content, str) else content.html(), "utf-8")
         page.goto(path.as_uri())
+        for frame in page.frames[1:] or page.frames:
+            expect(frame.locator("#counter")).not_to_be_empty()
         return page
 
     yield show

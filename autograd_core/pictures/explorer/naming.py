@@ -54,11 +54,14 @@ def name_values(nodes: list[Node], paths: Paths, origin: Origins, digits: int) -
         name, node.binding = node.in_names(node.definition(), digits)
         if node is nodes[-1]:
             name, node.binding = "result", notation.ATOM
-        elif len(name) > _LONGEST or "…" in name or name in totals or used[start, name]:
+        elif len(name) > _LONGEST or "…" in name:
             name, node.binding = _noun(node, paths[node.scope]), notation.ATOM
         used[start, name] += 1
         number = used[start, name] + totals[name]
-        node.name = name if number == 1 else f"{name}#{number}"
+        node.name = name
+        if number > 1:
+            bracketed = notation.Slot(0, notation.ATOM).hold(node.phrase())
+            node.name, node.binding = f"{bracketed}#{number}", notation.ATOM
 
 
 def name_scopes(nodes: list[Node], paths: Paths) -> dict[Scope, str]:

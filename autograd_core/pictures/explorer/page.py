@@ -8,6 +8,7 @@ import json
 import posixpath
 import re
 import string
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from importlib import resources
@@ -61,12 +62,12 @@ def page(walk: Walk, overview: Overview, direction: str | None) -> str:
         svg = Picture(overview.digraph(direction), "", "").svg()
     except LayoutError as error:
         svg = f'<p id="undrawn">{html.escape(str(error))}</p>'
-    data = json.dumps(_data(walk, overview), separators=(",", ":"), ensure_ascii=False)
+    data = json.dumps(_data(walk, overview), separators=(",", ":"))
     return string.Template(_read("page.html")).substitute(
         title=html.escape(overview.description()),
         css=_read("page.css"),
         svg=re.sub(r"<!--.*?-->", "", svg),
-        data=data.replace("<", "\\u003c"),
+        data=base64.b64encode(zlib.compress(data.encode(), 1)).decode(),
         script="".join(_modules("script/main.js", set())),
     )
 

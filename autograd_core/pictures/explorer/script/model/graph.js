@@ -1,12 +1,16 @@
 // The graph that page.py wrote. A value, edge or scope is its place in these tables, and -1 is none.
 
-function unpacked(base64) {
+function decoded(base64) {
   const text = atob(base64);
-  const bytes = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
-  return new Float64Array(bytes.buffer);
+  return new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
 }
 
-export const given = JSON.parse(document.getElementById("data").textContent);
+const unpacked = (base64) => new Float64Array(decoded(base64).buffer);
+const deflated = new Response(decoded(document.getElementById("data").textContent)).body;
+
+export const given = await new Response(
+  deflated.pipeThrough(new DecompressionStream("deflate")),
+).json();
 export const { values, edges, scopes, boxes } = given;
 values.data = unpacked(values.data);
 values.derivative = unpacked(values.derivative);
