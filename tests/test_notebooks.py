@@ -32,7 +32,8 @@ warnings.simplefilter("error", autograd_core.EagerWarning)
 # What the prose claims, checked in the notebook's own kernel after its last cell.
 CLAIMS = {
     "1": "assert w.grad == 60 and abs(descend(5, 0.005, 25)[-1] - 2) < 1e-3",
-    "2": "assert abs(error(weights).data - 0.291027774) < 1e-9",
+    "2": "assert abs(error(weights).data - 0.291027774) < 1e-9"
+    " and 'with 2 wrong' in ac.draw(t, grads='stored').description",
     "3": "assert gap < 1e-9 and xor.predict(corners).round().tolist() == gates['XOR']",
     "4": "assert min(accuracy(resumed), accuracy(reader)) > 0.96",
     "5": "assert [round(curvature(versions[k]).condition_number) for k in ('scaled', 'whitened')]"

@@ -150,11 +150,10 @@ class Drawing:
                 made_by = [notation.op_name(node.value.rule)] if node.kind == "constant" else []
                 return [node.name, *made_by]
             written = node.in_names(node.definition(), self.digits).text
-            if written == node.name:
-                return [written]
-            if len(written) > _LONGEST_HEADING:
-                written = notation.op_name(node.value.rule)
-            return [node.name, "= " + written]
+            too_long = len(written) > _LONGEST_HEADING
+            if node.binding is not None and (too_long or written == node.name):
+                return [node.name]  # The explorer has named it after its expression or its op.
+            return [node.name, "= " + (notation.op_name(node.value.rule) if too_long else written)]
         if not box.parts:
             kinds = Counter(node.kind for node in box.nodes)
             return [", ".join(count(n, kind) for kind, n in kinds.items())]

@@ -6,6 +6,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
@@ -67,11 +68,11 @@ class Marked(Drawing):
     """What each `.grad` holds, with the wrong ones marked."""
 
     @cached_property
-    def _wrong(self) -> list[Node]:
-        return [answer.node for answer in _wrong_answers(self.nodes, _RTOL)]
+    def _wrong(self) -> dict[Node, None]:
+        return dict.fromkeys(answer.node for answer in _wrong_answers(self.nodes, _RTOL))
 
     def _alarms(self, box: Box) -> list[str]:
-        wrong = sum(self.home[node] is box for node in self._wrong)
+        wrong = sum(node in self._wrong for node in box.nodes)
         mark = "wrong grad" if len(box.nodes) == 1 else style.count(wrong, "wrong grad")
         return super()._alarms(box) + [mark] * bool(wrong)
 
@@ -83,7 +84,7 @@ class Marked(Drawing):
         if self._wrong:
             yield (
                 f"Gradients are as stored in .grad, with {len(self._wrong):,} wrong. "
-                f"Going backward, the first is that of {self._wrong[0].name}."
+                f"Going backward, the first is that of {next(iter(self._wrong)).name}."
             )
         else:
             yield "Gradients are as stored in .grad, and all are right."
@@ -104,17 +105,22 @@ class _Term(NamedTuple):
         return 0.0 if silent else (self.slope or 0.0) * self.consumer.grad
 
 
-class _Answer(NamedTuple):
+@dataclass
+class _Answer:
     """One value's `.grad`, beside the terms that it should be the sum of."""
 
     node: Node
     terms: list[_Term]
     rtol: float
 
+    @cached_property
+    def _slack(self) -> float:
+        return _ROUNDING * sum(abs(term.sent) for term in self.terms if math.isfinite(term.sent))
+
     def equals(self, number: float) -> bool:
+        """Whether the stored gradient is that number, near enough."""
         stored = self.node.value.grad
-        size = sum(abs(term.sent) for term in self.terms if math.isfinite(term.sent))
-        close = math.isclose(stored, number, rel_tol=self.rtol, abs_tol=_ROUNDING * size)
+        close = math.isclose(stored, number, rel_tol=self.rtol, abs_tol=self._slack)
         return close or (math.isnan(stored) and math.isnan(number))
 
     def complaint(self) -> str:
@@ -138,17 +144,17 @@ class _Answer(NamedTuple):
         live = [term for term in self.terms if term.sent != 0]
         if self.equals(-true):
             yield "The sign is wrong."
-        passes = round(stored / true) if true and 1.5 < stored / true < 100 else 0
-        if passes and self.equals(passes * true):
-            yield f"It was not cleared, and holds the sum of {passes} backward passes."
         for term in live if len(live) > 1 else ():
             name = term.consumer.name
             if self.equals(true - term.sent):
                 yield f"A path was forgotten: {name} sends {style.number(term.sent)} too."
-            elif self.equals(term.sent):
+            elif len(live) > 2 and self.equals(term.sent):
                 yield f"Paths were forgotten: this is only the term from {name}. Use += and not =."
             elif self.equals(true - 2 * term.sent):
                 yield f"The sign of the term from {name} is wrong."
+        passes = round(stored / true) if true and 1.5 < stored / true < 100 else 0
+        if passes and self.equals(passes * true):
+            yield f"It was not cleared, and holds the sum of {passes} backward passes."
         if self.equals(sum(term.slope or 0.0 for term in self.terms)):
             yield "The local derivative was not multiplied by the consumer's gradient."
         if self.equals(sum(term.consumer.grad for term in self.terms if term.slope is not None)):

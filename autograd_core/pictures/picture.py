@@ -2,6 +2,7 @@
 
 import base64
 import html
+import io
 import os
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from autograd_core.pictures.layout import LayoutError, render
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 _SAVED_PNG = {"dpi": "192"}
-_NOTEBOOK_PNG = {"dpi": "120", "size": "12,12"}  # At most so many inches.
+_NOTEBOOK_PNG = {"dpi": "110", "size": "15,15"}  # At most so many inches.
 
 
 class Picture:
@@ -66,9 +67,15 @@ class Picture:
     def _repr_png_(self) -> bytes | None:
         """For export to PDF, which drops HTML, and needs Inkscape for SVG."""
         try:
-            return self._render("png", _NOTEBOOK_PNG)
+            rendered = self._render("png", _NOTEBOOK_PNG)
         except LayoutError:
             return None
+        from PIL import Image
+
+        full = Image.open(io.BytesIO(rendered))
+        small = io.BytesIO()  # The notebook stores it, and a palette takes a fraction of the room.
+        full.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE).save(small, "png")
+        return small.getvalue()
 
 
 def image(picture: Picture, css: str) -> str:

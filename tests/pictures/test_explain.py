@@ -228,8 +228,9 @@ def test_a_lone_surrogate_is_spelt_out(tmp_path):
     with ac.scope("s\ud800"):
         y = ac.primitive("f\ud800", abs, lambda x, y: 1.0)(Value(1.0, "a\ud800"))
     picture, explanation = ac.draw(y), ac.explain(y)
-    for text in picture.svg(), picture.table, str(explanation), explanation.html():
+    for text in picture.svg(), picture.table, str(explanation):
         assert rb"a\ud800" in text.encode()
+    explanation.save(tmp_path / "steps.html")
 
 
 def test_the_table_in_place_of_a_picture_needs_no_backward():

@@ -412,7 +412,7 @@ def test_every_step_fits_the_screen_in_large_type(show, screen, least):
           size: [document.documentElement.scrollWidth, document.documentElement.scrollHeight],
           type: all(".active .wire > span, #working > span")
             .map((x) => parseFloat(getComputedStyle(x).fontSize)),
-          spills: all("#centre, .wire, #step")
+          spills: all("#centre, .wire, .facts, #step")
             .filter((x) => x.scrollWidth > x.clientWidth + 4).length,
           marked: [$(".node.here"), $("#stage")].map((x) => x.getBoundingClientRect().toJSON()),
         })""",
@@ -491,6 +491,12 @@ def test_several_share_a_page_that_the_wheel_still_scrolls(show):
     first.locator("#stage").hover()
     page.mouse.wheel(0, 300)
     page.wait_for_function("scrollY > 0")
+
+
+def test_the_frame_follows_jupyters_dark_theme(show):
+    notebook = '<body data-jp-theme-light="false">' + ac.explain(shared())._repr_html_()
+    body = show(notebook, color_scheme="no-override").frames[1].locator("body")
+    expect(body).to_have_css("background-color", "rgb(20, 24, 29)")
 
 
 def test_labels_stay_text(show):

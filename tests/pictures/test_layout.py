@@ -114,7 +114,7 @@ def test_a_notebook_gets_a_png_too_for_export():
         bundle, _ = DisplayFormatter().format(shown)
         assert "text/html" in bundle
         with Image.open(io.BytesIO(bundle["image/png"])) as image:
-            assert 100 < image.width <= 1440
+            assert 100 < image.width <= 1650
 
 
 def test_an_unknown_suffix_is_refused(tmp_path):

@@ -24,9 +24,10 @@ from autograd_core.value import Value
 _MOST_VALUES, _MOST_EDGES = 200_000, 1_000_000
 _STEPS_IN_REPR = 100  # A notebook stores the repr beside the page.
 _FRAME = """\
-<style>@media print {{ iframe.autograd-explorer {{ display: none }} }}</style>\
+<style>@media print {{ iframe.autograd-explorer {{ display: none }} }} \
+[data-jp-theme-light="false"] iframe.autograd-explorer {{ color-scheme: dark }}</style>\
 <div style="position: relative; height: 680px">{still}\
-<iframe class="autograd-explorer" sandbox="allow-scripts" title="{title}" srcdoc="{page}" \
+<iframe class="autograd-explorer" sandbox="allow-scripts" title="{title}" srcdoc='{page}' \
 style="position: absolute; top: 0; left: 0; width: 100%; height: 100%; border: 0"></iframe></div>"""
 
 
@@ -120,7 +121,8 @@ class Explanation:
             steps = html.escape(table(self._walk, str, _STEPS_IN_REPR))
             still = f'<pre style="height: 100%; margin: 0; overflow: auto">{steps}</pre>'
         title = html.escape(f"Gradient explorer. {self.picture.description}")
-        return _FRAME.format(still=still, title=title, page=html.escape(self.html()))
+        quoted = html.escape(self.html(), quote=False).replace("'", "&#39;")
+        return _FRAME.format(still=still, title=title, page=quoted)
 
     def _repr_png_(self) -> bytes | None:
         return self.picture._repr_png_()

@@ -26,6 +26,7 @@ from autograd_core.pictures.picture import Picture
 from autograd_core.pictures.trace import Node
 
 _IMPORT = re.compile(r'^import (?:\{[^}]*\} from )?"(.+?)";\n', re.MULTILINE)
+_UNREAD = re.compile(r"^ *(//.*)?\n|^ +", re.MULTILINE)  # Comments, blank lines and indentation.
 
 
 class Overview(Drawing):
@@ -59,16 +60,16 @@ class Overview(Drawing):
 def page(walk: Walk, overview: Overview, direction: str | None) -> str:
     """The whole page. Without Graphviz, the overview's boxes are listed and not drawn."""
     try:
-        svg = Picture(overview.digraph(direction), "", "").svg()
+        picture = {"svg": Picture(overview.digraph(direction), "", "").svg()}
     except LayoutError as error:
-        svg = f'<p id="undrawn">{html.escape(str(error))}</p>'
-    data = json.dumps(_data(walk, overview), separators=(",", ":"))
+        picture = {"whyUndrawn": str(error)}
+    data = json.dumps(_data(walk, overview) | picture, separators=(",", ":"))
+    script = "".join(_modules("script/main.js", set()))
     return string.Template(_read("page.html")).substitute(
         title=html.escape(overview.description()),
         css=_read("page.css"),
-        svg=re.sub(r"<!--.*?-->", "", svg),
         data=base64.b64encode(zlib.compress(data.encode(), 1)).decode(),
-        script="".join(_modules("script/main.js", set())),
+        script=_UNREAD.sub("", script),
     )
 
 

@@ -55,7 +55,12 @@ function edgeWire(e) {
 
 function neighbour(e, v, centre) {
   const facts = () =>
-    make("span.clipped.facts", make("small", "value "), valueSoFar(v), " ", labelledDerivative(v));
+    make(
+      "span.facts",
+      make("span", make("small", "value "), valueSoFar(v)),
+      " ",
+      make("span", labelledDerivative(v)),
+    );
   const box =
     v < 0 ? make("span.card.constant", operandPhrase(e)[0]) : card(v, placeOf(v, centre), facts());
   return make(`div.neighbour.${e === stepAt(state.step).edge ? "active" : ""}`, box, edgeWire(e));

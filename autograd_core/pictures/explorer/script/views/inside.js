@@ -1,9 +1,19 @@
 // The values in a box, by scope, down to a single one. It also stands in for an undrawn overview.
 import { byScope, magnitude } from "../model/causes.js";
-import { boxes, edges, isLeaf, range, scopes, scopesAround, uses, values } from "../model/graph.js";
-import { currentValue, horizon, onUpdate, state, update } from "../model/state.js";
-import { counted, outerPlaceOf, word, written } from "../model/text.js";
-import { derivativeAt } from "../model/timeline.js";
+import {
+  boxes,
+  edges,
+  given,
+  isLeaf,
+  range,
+  scopes,
+  scopesAround,
+  uses,
+  values,
+} from "../model/graph.js";
+import { currentValue, goTo, horizon, onUpdate, state, update } from "../model/state.js";
+import { counted, noun, outerPlaceOf, word, written } from "../model/text.js";
+import { derivativeAt, lastStep } from "../model/timeline.js";
 import { bar, button, byId, card, labelledDerivative, make, redraw } from "./dom.js";
 import { isDrawn } from "./overview.js";
 
@@ -74,6 +84,12 @@ function insideView(trail) {
   group.parts ??= partsOf(group);
   const largest = group.parts.map(largestIn);
   const scale = Math.max(...largest.filter(Number.isFinite).map(Math.abs));
+  const isBlank = !given.quiz && largest.length > 0 && largest.every((x) => x === null);
+  const finish = button(
+    "",
+    () => goTo(lastStep, { selected: state.selected }),
+    `Show all ${noun}s`,
+  );
   const crumbs = trail
     .slice(0, -1)
     .map(({ name }, i) => [
@@ -81,12 +97,14 @@ function insideView(trail) {
       " › ",
     ]);
   return [
-    Object.assign(make("nav.buttons", crumbs, make("b", group.name)), { ariaLabel: "Open boxes" }),
+    Object.assign(make("nav.buttons", crumbs, make("b", group.name), isBlank && finish), {
+      ariaLabel: "Open boxes",
+    }),
     make(
       "div.tiles",
       group.parts.map((part, i) => tile(part, largest[i], scale)),
     ),
-    group === whole && make("p", make("small", byId("undrawn").textContent)),
+    group === whole && make("p", make("small", given.whyUndrawn)),
   ];
 }
 

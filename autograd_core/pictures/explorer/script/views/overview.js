@@ -7,6 +7,7 @@ import { camera } from "./camera.js";
 import { byId } from "./dom.js";
 
 const DIGIT_WIDTH = 6.9; // In the picture's units. A text that outgrows its room is squeezed.
+byId("stage").innerHTML = given.svg ?? ""; // Graphviz has escaped the labels.
 const drawing = byId("stage").querySelector("svg");
 export const isDrawn = drawing !== null;
 

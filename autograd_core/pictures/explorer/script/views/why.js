@@ -26,7 +26,7 @@ function meaningOf(v) {
   const [cause, effect] = (reverse ? [v, root] : [seed, v]).map((end) => values.name[end]);
   if (!Number.isFinite(x)) return "";
   if (x === 0) return `A small change in ${cause} leaves ${effect} as it is.`;
-  return `Raising ${cause} a little ${x > 0 ? "raises" : "lowers"} ${effect}, by ${written(Math.abs(x))} times as much.`;
+  return `Raising ${cause} a little ${x > 0 ? "raises" : "lowers"} ${effect}, at a rate of ${written(Math.abs(x))}.`;
 }
 
 function makeUpOf(v, { parts }) {

@@ -36,7 +36,7 @@ const accounts = {
   start: () => ({
     title: `How ${nameOf(root)} depends on ${reverse ? "each value" : nameOf(seed)}`,
     remark: reverse
-      ? "Next computes each value, and then sends gradients back one edge at a time."
+      ? "Next computes each value, and then sends gradients back one edge at a time. Click any value or box to go there."
       : "Next computes each value together with its tangent, in one pass.",
     actions: [
       reverse && button("", () => goTo(seededAt), "Skip to the backward pass"),
