@@ -83,6 +83,9 @@ SUMMATIONS: dict[str, Function] = {
 }
 COMPETITIONS: dict[str, Function] = {"softmax": ac.softmax, "winner_take_all": winner_take_all}
 
+STOCK = {id(f) for table in (ACTIVATIONS, SUMMATIONS, COMPETITIONS) for f in table.values()}
+"""The id of each function that has a name here."""
+
 # Initial weights have the standard deviation gain / sqrt(inputs), so that a signal keeps its size
 # from layer to layer. The rectifiers drop half of its power, and the sigmoid is shallow.
 GAINS = dict.fromkeys(["relu", "leaky_relu", "elu", "gelu", "silu", "softplus"], math.sqrt(2))

@@ -116,7 +116,9 @@ class Layer(Module):
 
     def forward(self, x: Any) -> list[Value]:
         x = inputs(x, self.n_in, self)
-        outputs = ac.scoped("neuron", lambda neuron: inner(neuron)(x), self.neurons)
+        outputs = ac.scoped(
+            "neuron", lambda n: n.forward(x) if type(n) is Neuron else inner(n)(x), self.neurons
+        )
         return outputs if self.competition is None else list(self.competition(outputs))
 
     def settings(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Make sure that the weights that a model uses are the ones that train, and can be saved."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import autograd_core as ac
@@ -64,4 +65,4 @@ def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> 
 
 
 def _ids(*groups: Iterable[Value]) -> set[int]:
-    return set().union(*(map(id, group) for group in groups))
+    return set(map(id, chain(*groups)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import autograd_core as ac
-from nn.functions import ACTIVATIONS, COMPETITIONS, SUMMATIONS
+from nn.functions import STOCK
 from nn.layers import Layer, Neuron, Sequential
 from nn.module import Module
 from nn.support import modes
@@ -18,7 +18,6 @@ from nn.support.data import flat
 from nn.support.parts import attributes, parts
 
 PROBES = [-130.0, -7.3, -2.1, -1.2, -0.6, 0.2, -0.05, 0.01, 0.9, 2.7, 11.0, 140.0]
-_STOCK = {id(f) for table in (ACTIVATIONS, SUMMATIONS, COMPETITIONS) for f in table.values()}
 
 Behaviour = dict[str, Any]
 
@@ -56,7 +55,7 @@ def _called(module: Any) -> dict[str, Any]:
     found = {}
     if isinstance(module, (Neuron, Layer)):
         for key in "activation", "summation", "competition":
-            if (f := getattr(module, key, None)) is not None and id(f) not in _STOCK:
+            if (f := getattr(module, key, None)) is not None and id(f) not in STOCK:
                 found[key] = f
     elif isinstance(module, Sequential):
         found = {f"layers.{i}": f for i, f in enumerate(module.layers)}

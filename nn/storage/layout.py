@@ -6,25 +6,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+import autograd_core as ac
 from autograd_core import Value
 from nn.functions import linear
 from nn.layers import Layer, Neuron, Sequential
 from nn.sharing import Conv2d, Embedding, MaxPool2d
-from nn.support.parts import Part
+from nn.support.data import Array
+from nn.support.parts import Part, Reach, parts
 
 
 class Tensor(NamedTuple):
-    """Some weights, which fill an array of this shape."""
+    """Lists of weights, equally long, which fill an array of this shape.
 
-    values: list[Value]
+    They stay apart because each pass over a million `Value`s costs as much as writing the file.
+    """
+
+    rows: list[list[Value]]
+    numbers: list[Array]
+    """What each row held when it was found."""
     shape: tuple[int, ...]
+
+    def read(self) -> Array:
+        """Those numbers, in shape."""
+        return np.concatenate(self.numbers).reshape(self.shape)
+
+    def write(self, array: Array) -> None:
+        """Set the weights' numbers."""
+        for row, numbers in zip(self.rows, array.reshape(len(self.rows), -1), strict=True):
+            ac.set_data(row, numbers)
 
 
 class Layout:
     """The `tensors` that a model's parts make, by name."""
 
-    def __init__(self, found: list[Part]) -> None:
-        self.tensors, self._names = runs_in(found), {"": ""}
+    def __init__(self, found: list[Part], runs: dict[str, Tensor]) -> None:
+        self.tensors, self._names = runs, {"": ""}
         self._join(found)
         self._repeat([part for part in found if not part.reach and part.first != part.path])
         self.tensors = self.renamed(self.tensors.items())
@@ -48,11 +64,11 @@ class Layout:
             elif isinstance(thing, np.ndarray) and thing.dtype == object and thing.ndim > 1:
                 rows = [prefix + ".".join(map(str, i)) for i in np.ndindex(thing.shape[:-1])]
                 if self._alike(rows, thing.shape[-1:]):
-                    self.tensors[path] = Tensor(self._take(rows), thing.shape)
+                    self.tensors[path] = self._merged(rows, thing.shape)
             elif isinstance(thing, np.ndarray) and thing.dtype == object:
                 items = [f"{prefix}{i}" for i in range(thing.size)]
                 if self._alike(items, (1,)):
-                    self.tensors[path] = Tensor(self._take(items), thing.shape)
+                    self.tensors[path] = self._merged(items, thing.shape)
 
     def _join_neurons(self, prefix: str, rows: list[str], owner: Any) -> None:
         w, b = [row + "w" for row in rows], [row + "b" for row in rows]
@@ -62,19 +78,19 @@ class Layout:
             shape = first.shape
             if isinstance(owner, Conv2d) and prefix.endswith("filters."):
                 shape = owner.in_channels, owner.kernel_size, owner.kernel_size
-            self.tensors[prefix + "weight"] = Tensor(self._take(w), (len(rows), *shape))
-            self.tensors[prefix + "bias"] = Tensor(self._take(b), (len(rows),))
+            self.tensors[prefix + "weight"] = self._merged(w, (len(rows), *shape))
+            self.tensors[prefix + "bias"] = self._merged(b, (len(rows),))
 
     def _alike(self, paths: list[str], shape: tuple[int, ...]) -> bool:
         return bool(paths) and all(
             p in self.tensors and self.tensors[p].shape == shape for p in paths
         )
 
-    def _take(self, paths: list[str]) -> list[Value]:
-        values: list[Value] = []
-        for path in paths:
-            values += self.tensors.pop(path).values
-        return values
+    def _merged(self, paths: list[str], shape: tuple[int, ...]) -> Tensor:
+        runs = [self.tensors.pop(path) for path in paths]
+        rows = [row for run in runs for row in run.rows]
+        rows = rows if len(rows[0]) > 1 else [[weight for (weight,) in rows]]
+        return Tensor(rows, [numbers for run in runs for numbers in run.numbers], shape)
 
     def _repeat(self, repeats: list[Part]) -> None:
         """List what the model holds twice under both of its names, as PyTorch does."""
@@ -99,16 +115,26 @@ class Layout:
         return _unique((self.name(path), item) for path, item in items)
 
 
-def runs_in(found: list[Part]) -> dict[str, Tensor]:
-    """Each list of weights by path, but not a list that is held far off and has nothing new."""
-    runs = [part for part in found if part.weights and not part.reach]
-    if far := [part for part in found if part.weights and part.reach]:
-        known = {id(weight) for part in runs for weight in part.weights}
-        for part in far:
-            if not known.issuperset(map(id, part.weights)):
-                known.update(map(id, part.weights))
-                runs.append(part)
-    return _unique((part.path, Tensor(part.weights, (len(part.weights),))) for part in runs)
+def survey(model: Any, reach: Reach) -> tuple[list[Part], dict[str, Tensor]]:
+    """The model's parts, and each of its lists of weights by path.
+
+    A list beyond the attributes counts only if it has a new weight: a helper may list old ones.
+    """
+    found: list[Part] = []
+    runs: list[tuple[str, Tensor]] = []
+    known: set[int] = set()
+    for part in parts(model, reach):
+        found.append(part)
+        if not (weights := part.weights):
+            continue
+        if part.reach:
+            known = known or {id(x) for _, run in runs for x in run.rows[0]}
+            if known.issuperset(map(id, weights)):
+                continue
+            known.update(map(id, weights))
+        # Read now, while the walk has them in the processor's cache.
+        runs.append((part.path, Tensor([weights], [ac.get_data(weights)], (len(weights),))))
+    return found, _unique(runs)
 
 
 def _unique(items: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """`Contents`: all of a model that is saved, with its weights in PyTorch's layout."""
 
+import math
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -11,10 +12,10 @@ import numpy as np
 import autograd_core as ac
 from autograd_core import Value
 from nn.module import Module
-from nn.storage.layout import Layout, joined, ranked, runs_in
+from nn.storage.layout import Layout, joined, ranked, survey
 from nn.support.code import is_users, overrides
 from nn.support.data import Array
-from nn.support.parts import Part, Reach, attributes, has_attributes, parts
+from nn.support.parts import Part, Reach, attributes, has_attributes
 
 Arrays = dict[str, Any]
 Change = tuple[Any, Any, Any]  # An owner, its key or attribute, and what is to be there.
@@ -22,7 +23,7 @@ _UNSET = object()
 
 
 class Contents:
-    """A model's weights, arrays and plain numbers, by name.
+    """A model's weights, arrays and plain numbers, by name, as they are now.
 
     With `flat`, it has what version 1 of the files had: one tensor for each list of weights.
     """
@@ -30,17 +31,15 @@ class Contents:
     def __init__(self, model: Module, flat: bool = False) -> None:
         if not isinstance(model, Module):
             raise TypeError(f"the first argument must be an nn.Module, got {model!r:.60}")
-        found = list(parts(model, Reach.ATTRIBUTES if flat else Reach.NAMED))
+        found, self.tensors = survey(model, Reach.ATTRIBUTES if flat else Reach.NAMED)
         held = [part for part in found if part.reach < Reach.NAMED]
         self.objects = {
             p.path: p.thing for p in held if p.first == p.path and has_attributes(p.thing)
         }
         """The modules and the user's other objects, by path."""
         self.arrays: dict[str, Part] = {}
-        if flat:
-            self.tensors = runs_in(found)
-        else:
-            self._layout = Layout(found)
+        if not flat:
+            self._layout = Layout(found, self.tensors)
             self.tensors = self._layout.tensors
             self.arrays = self._layout.renamed((p.path, p) for p in held if _is_numeric(p.thing))
         if overrides(model, Module, "parameters"):
@@ -55,7 +54,7 @@ class Contents:
 
     def read(self) -> Arrays:
         """A copy of each tensor and array."""
-        weights = {name: ac.get_data(x.values).reshape(x.shape) for name, x in self.tensors.items()}
+        weights = {name: x.read() for name, x in self.tensors.items()}
         return weights | {name: np.array(p.thing, order="C") for name, p in self.arrays.items()}
 
     def numbers(self) -> dict[str, Any]:
@@ -70,7 +69,9 @@ class Contents:
 
     def _everything(self) -> list[Value]:
         """The weights, tensor by tensor in order of name: the order of attributes can change."""
-        return list(chain.from_iterable(self.tensors[name].values for name in sorted(self.tensors)))
+        return list(
+            chain(*(row for name in sorted(self.tensors) for row in self.tensors[name].rows))
+        )
 
     def positions(self, weights: list[Value], holder: str) -> Any:
         """Where each weight comes in the model. A tied weight has the last of its places."""
@@ -82,12 +83,17 @@ class Contents:
             raise ValueError(f"{holder} weights that are not in the model's attributes") from None
 
     def ties(self) -> dict[str, str]:
-        """For each tensor with weights that come again later, a description of those ties."""
+        """Describe the weights of each tensor that come again later."""
+        numbers = (row for tensor in self.tensors.values() for row in tensor.numbers)
+        bits = np.concatenate([[], *numbers]).view(np.int64)
+        bits.sort()
+        if (bits[1:] != bits[:-1]).all():  # Tied weights are equal, and this is quicker to tell.
+            return {}
         everything = self._everything()
         if len(ac.leaves(everything)) == len(everything):
             return {}
         names = sorted(self.tensors)
-        ends = np.cumsum([len(self.tensors[name].values) for name in names])
+        ends = np.cumsum([math.prod(self.tensors[name].shape) for name in names])
         places = self.positions(everything, "")
         ties = {}
         for name, leaps in zip(
@@ -160,8 +166,8 @@ class Contents:
         """Set the weights, and replace the arrays: others may be using the present ones."""
         for name, tensor in self.tensors.items():
             if undo is not None:
-                undo.callback(ac.set_data, tensor.values, ac.get_data(tensor.values))
-            ac.set_data(tensor.values, arrays[name].ravel())
+                undo.callback(tensor.write, tensor.read())
+            tensor.write(arrays[name])
         new = [(p.owner, p.key, np.array(arrays[name])) for name, p in self._changed(arrays)]
         for owner, key, item in chain(new, changes):
             if undo is not None:

@@ -12,6 +12,7 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
+from nn.functions import STOCK
 from nn.support import code
 
 
@@ -82,7 +83,11 @@ def parts(
                 _refuse_weights(thing, path)
             prefix = path and path + "."
             for needed, items in _contents(thing, reach):
-                found = [(f"{prefix}{k}", x, thing, k) for k, x in items if type(x) not in _ATOMS]
+                found = [
+                    (f"{prefix}{k}", x, thing, k)
+                    for k, x in items
+                    if type(x) not in _ATOMS and id(x) not in STOCK
+                ]
                 if needed > level:
                     waiting[needed] += found
                 else:
