@@ -6,13 +6,14 @@ and derivatives of any order follow from the op table. On plain numbers these ar
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autograd_core import functions, ops, special
+from autograd_core import functions, modes, ops, special
 from autograd_core.arrays.order import known, pick
 from autograd_core.arrays.protocols import Objects, handed, implements, unsupported
 from autograd_core.arrays.routines import array
@@ -21,6 +22,8 @@ from autograd_core.functions import dot
 __all__ = ["LinAlgError", "cholesky", "det", "inv", "norm", "slogdet", "solve"]
 
 Rows = list[list[Any]]
+
+_LARGEST_COMPILED = 32  # The time to compile grows with the cube of the side.
 
 
 class SlogdetResult(NamedTuple):
@@ -104,6 +107,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     return ops.where(total == 0, 0.0, ops.power(total, 1 / ord))
 
 
+@implements(np.linalg.vector_norm)
+def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    return norm(x, None if ord == 2 else ord, axis, keepdims)
+
+
 def _plain(x: Any) -> bool:
     return bool(np.asarray(x).dtype != object)
 
@@ -118,8 +126,15 @@ def _square(a: Any) -> Objects:
 def _stacked(f: Callable[[Rows], Any], matrices: Objects, shape: tuple[int, ...]) -> Objects:
     """`f` of each matrix in the last two axes, whose results have that shape."""
     result = np.empty(matrices.shape[:-2] + shape, object)
-    for index in np.ndindex(matrices.shape[:-2]) if result.size else ():
-        result[index] = f(matrices[index].tolist())
+    recorder, side = modes.current().recorder, matrices.shape[-2]
+    refused = recorder is not None and side > _LARGEST_COMPILED
+    if refused:
+        recorder.leaked(
+            f"factors a matrix of side {side}, where only eager mode goes past {_LARGEST_COMPILED},"
+        )
+    with modes.switched(recorder=None) if refused else nullcontext():
+        for index in np.ndindex(matrices.shape[:-2]) if result.size else ():
+            result[index] = f(matrices[index].tolist())
     return result
 
 

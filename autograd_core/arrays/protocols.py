@@ -53,7 +53,8 @@ def call_function(function: Any, types: Any, args: tuple[Any, ...], options: dic
 
 def numpys_own(function: Any, /, *args: Any, **options: Any) -> Any:
     """Run NumPy's own code for a function. The ufuncs that it calls still come to us."""
-    args = tuple([objects(x).view(Array) if hasattr(x, "_apply") else x for x in args])
+    if args and hasattr(args[0], "_apply"):  # NumPy would make it a plain object array.
+        args = objects(args[0]).view(Array), *args[1:]
     return _as_arrays(_NOTHING.__array_function__(function, (np.ndarray,), args, options))
 
 
@@ -140,7 +141,7 @@ class Selector(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return call_function(function, types, args, options)
 
-    def astype(self, dtype: Any) -> Any:
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
         """The bools or ints. For a type of floats, the values."""
         return self.values.copy() if np.dtype(dtype).kind in "fO" else np.asarray(self, dtype)
 
@@ -196,6 +197,11 @@ def objects(x: Any) -> Objects:
     array = np.asarray(x.values if type(x) is Selector else x)
     if array.dtype == object:
         return array
+    if array.dtype.kind == "c":
+        raise TypeError(
+            "Values do not mix with complex numbers. If scipy.special.logsumexp made one, write "
+            "ac.logsumexp(x) or np.logaddexp.reduce(x, axis) in its place"
+        )
     if array.dtype.kind not in "biuf":
         raise TypeError(f"expected real numbers or Values, got {x!r:.60}")
     return array.astype(np.float64).astype(object)

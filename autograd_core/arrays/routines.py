@@ -11,6 +11,7 @@ from autograd_core import ops, special
 from autograd_core.arrays.protocols import (
     FUNCTIONS,
     Array,
+    Selector,
     each,
     handed,
     implements,
@@ -31,13 +32,13 @@ _RIGHT_AS_THEY_ARE = """
     concatenate stack hstack vstack dstack column_stack block append insert delete pad resize
     split array_split hsplit vsplit dsplit unstack tile repeat take take_along_axis choose compress
     extract diag diagflat diagonal fill_diagonal tril triu diag_indices_from tril_indices_from
-    triu_indices_from nonzero flatnonzero argwhere trim_zeros array_equal apply_along_axis
-    apply_over_axes lib.stride_tricks.sliding_window_view
+    triu_indices_from nonzero flatnonzero argwhere trim_zeros array_equal array_equiv
+    apply_along_axis apply_over_axes lib.stride_tricks.sliding_window_view
     sum prod mean var std max min amax amin ptp any all cumsum cumprod cumulative_sum
     cumulative_prod clip diff ediff1d trapezoid trace outer inner vdot kron cross tensordot einsum
-    convolve correlate polyval polyadd polysub polyder polyint vander
+    convolve correlate polyval polyadd polysub polymul polyder polyint vander
     linalg.matmul linalg.multi_dot linalg.outer linalg.cross linalg.tensordot linalg.trace
-    linalg.diagonal linalg.matrix_transpose
+    linalg.diagonal linalg.matrix_transpose linalg.matrix_power linalg.vecdot
 """
 
 for _path in _RIGHT_AS_THEY_ARE.split():
@@ -133,6 +134,19 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return ops.divide(_nansum(a, axis, keepdims=keepdims), count)
 
 
+@implements(np.nanvar)
+def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    present = ~np.isnan(a)
+    gaps = _where(present, a - _nanmean(a, axis, keepdims=True), 0.0)
+    freedom = ops.maximum(_count_nonzero(present, axis, keepdims=keepdims) - ddof, 0.0)
+    return ops.divide(np.sum(gaps * gaps, axis, keepdims=keepdims), freedom)
+
+
+@implements(np.nanstd)
+def _nanstd(*args: Any, **options: Any) -> Any:
+    return ops.sqrt(_nanvar(*args, **options))
+
+
 @implements(np.nanmax)
 def _nanmax(a: Any, axis: Any = None, **options: Any) -> Any:
     return np.fmax.reduce(array(a), axis, **options)
@@ -156,6 +170,27 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         weights = np.broadcast_to(weights, a.shape)
     total = (a * weights).sum(axis, keepdims=keepdims)
     return ops.divide(total, weights.sum(axis, keepdims=keepdims))
+
+
+@implements(np.cov)
+def _cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    parts = [array(x) for x in (m, y) if x is not None]
+    rows = np.vstack([x if rowvar else x.T for x in parts])
+    gaps = rows - rows.mean(axis=1, keepdims=True)
+    freedom = rows.shape[1] - (int(not bias) if ddof is None else ddof)
+    return handed((gaps @ gaps.T / max(freedom, 0)).squeeze())
+
+
+@implements(np.corrcoef)
+def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = np.atleast_2d(_cov(x, y, rowvar))
+    spread = np.sqrt(covariance.diagonal())
+    return handed((covariance / spread / spread[:, None]).squeeze())
+
+
+@implements(np.unravel_index)
+def _unravel_index(indices: Any, *args: Any, **options: Any) -> Any:
+    return np.unravel_index(np.asarray(Selector(objects(indices), np.intp)), *args, **options)
 
 
 @implements(np.linspace)

@@ -112,7 +112,7 @@ def _writable(target: Any) -> Objects:
 def _matmul(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     """A matrix product in which each entry is one `dot` node."""
     a, b = map(objects, inputs)
-    if method != "__call__" or set(options) - {"out", "axes"} or not (a.ndim and b.ndim):
+    if method != "__call__" or set(options) - {"out"} or not (a.ndim and b.ndim):
         raise ValueError("matmul of Values takes two arrays of one or more axes, and only out=")
     rows, columns = np.atleast_2d(a), b[None] if b.ndim == 1 else np.swapaxes(b, -1, -2)
     if rows.shape[-1] != columns.shape[-1]:
@@ -121,6 +121,13 @@ def _matmul(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     result = each(functions.dot, left[..., :, None], right[..., None, :])
     result = result[..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None)]
     return delivered(result, *options.get("out", [None]))
+
+
+def _vecdot(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    if set(options) - {"out", "axis"}:
+        raise TypeError("vecdot of Values takes only the options axis and out")
+    a, b = (along(list, objects(x), options.get("axis", -1), False) for x in inputs)
+    return delivered(each(functions.dot, a, b), *options.get("out", [None]))
 
 
 def _divmod(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
@@ -197,5 +204,5 @@ _register(
     },
     bool,
 )
-UFUNCS |= {"matmul": _matmul, "divmod": _divmod}
+UFUNCS |= {"matmul": _matmul, "vecdot": _vecdot, "divmod": _divmod}
 del UFUNCS["_zeta"]  # The op has no slope in its first operand.

@@ -84,6 +84,9 @@ ONE_PATH = """
     np.tril(square(x)) + np.diag(x[:3]) + np.stack([x[0], x[1], x[2]]) + np.vander(x[:3])
     np.roll(x, 1) + np.flip(x) + np.pad(x[:4], 1) + np.tile(x[:2], 3) + np.linspace(x[0], 3, 6)
     assigned(x)
+    [np.nanvar(x), *np.nanstd(x.reshape(2, 3), 1, ddof=1), np.cov(x), np.linalg.vector_norm(x)]
+    np.cov(x.reshape(3, 2), rowvar=False, bias=True) + np.corrcoef(x, T) + np.vecdot(W, x)
+    [*np.linalg.matrix_power(square(x), 3).flat]
     [np.linalg.norm(x, p) for p in (None, 1, 2, 3, inf, -inf)]
     np.linalg.norm(x.reshape(2, 3), axis=1) + np.linalg.norm(square(x), "fro")
     [np.linalg.det(square(x)), *np.linalg.slogdet(square(x)), *np.linalg.det(x.reshape(6, 1, 1))]
@@ -99,6 +102,7 @@ CHECKED = """
 # What these give has a shape or a source that depends on the numbers.
 GUARDED = """
     x[x > 0].sum() + W[0][T > x[0]].sum() + T[np.argmax(x)] + x[np.argsort(x)][0]
+    x.reshape(2, 3)[np.unravel_index(np.argmax(x), (2, 3))] + np.polymul(x, T)
     T[np.argsort(x)] * x + T[np.searchsorted(T, x) - 1]
     x[np.where(x > 0)].sum() + x[(x > 0).astype(bool)].prod() + np.sum(T[np.flatnonzero(x > 0)])
     np.take_along_axis(x.reshape(2, 3), x.reshape(2, 3).argmax(1, keepdims=True), 1)
@@ -224,6 +228,18 @@ def test_a_bad_matrix_raises_eagerly_and_compiled(f):
         f(ac.array(map_values(T)).reshape(2, 3))
 
 
+def test_a_large_matrix_is_solved_eagerly_and_refused_by_the_compiler():
+    a, b = np.random.default_rng(0).normal(size=(60, 60)), np.ones(60)
+
+    def f(shift):
+        return np.linalg.solve(a + shift * np.eye(60), b).sum()
+
+    inverse = np.linalg.inv(a + np.eye(60))
+    assert_allclose(ac.grad(f)(1.0), -b @ inverse @ inverse @ b, rtol=1e-9)
+    with pytest.raises(ac.ReplayError, match=r"side 60.*past 32"):
+        ac.compile(f, 1.0)
+
+
 def test_linear_algebra_on_plain_numbers_is_numpys():
     assert ac.linalg.inv([[2, 0], [0, 4]]).dtype == np.float64
     assert ac.linalg.solve([[2, 0], [0, 4]], [1, 1]).tolist() == [0.5, 0.25]
@@ -270,7 +286,8 @@ def test_a_mask_behaves_as_numpys():
         (lambda x: x * np.ma.masked_less(T, 0), "masked array"),
         (lambda x: ac.array([x[0], "a"]), "found 'a'"),
         (lambda x: np.argsort(x) & 1, "plain ints"),
-        (lambda x: x * 1j, "real numbers"),
+        (lambda x: x * 1j, "complex numbers"),
+        (lambda x: x + np.array(["a"]), "real numbers"),
     ],
 )
 def test_what_is_not_supported_is_named(attempt, message):

@@ -138,6 +138,14 @@ def test_a_graph_is_freed_with_its_last_name(no_collector):
     assert gone() is None
 
 
+@pytest.mark.skipif(not ac.COMPILED, reason="only C can hide an object")
+def test_the_cycle_collector_is_spared_a_graph():
+    x, datum = Value(1.0), ac.Datum(2.0)
+    before = len(gc.get_objects())
+    graph = [ac.sum([x * datum, x.exp(), ac.maximum(x, 0)]) for _ in range(1000)]
+    assert len(gc.get_objects()) - before < len(graph) / 10
+
+
 def test_training_keeps_memory_flat(no_collector):
     w = [Value(0.1 * i) for i in range(8)]
 

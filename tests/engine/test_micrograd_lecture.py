@@ -26,5 +26,6 @@ def test_making_an_op_by_hand_leads_to_primitive():
         v._backward()
 
 
-def test_item_is_the_number():
+def test_item_and_round():
+    assert round(Value(3.14159), 2).data == 3.14
     assert type(Value(2.5).item()) is float and Value(2.5).item() == 2.5
