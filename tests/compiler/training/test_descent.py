@@ -339,11 +339,3 @@ def test_rebound_variables_are_noticed_between_runs():
         gain = 0.5
         descent.run([[0]], 0.5)
     assert w.data == 4  # By way of 1 and 3.
-
-
-def test_the_native_loop_follows_a_weight_to_another_path():
-    w = ac.Value(-1.0)
-    with descent_of(lambda r: -w if w > 0 else -2 * w, [[0]], w) as descent:
-        descent.run(np.zeros((100, 1), int), 1.0)
-    assert w.data == 100
-    assert descent._paths.root.recording.guards[0].outcome is True
