@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.arrays.protocols import Array, Selector, objects
 from autograd_core.functions import scalars
 from autograd_core.op import as_float
 from autograd_core.value import Value
@@ -35,7 +36,7 @@ class Structure:
     parts: tuple[Structure, ...] = ()
 
     def build(self, items: list[Any] | NDArray[Any]) -> Any:
-        """The flat items in this structure. A list's go into object arrays.
+        """The flat items in this structure. A list's go into `Array`s.
 
         An array's last axis runs over the items. Its other axes come first in each array built.
         """
@@ -45,6 +46,8 @@ class Structure:
             items = np.fromiter(items, object, len(items))
         if self.shape is None:
             return self._holding(part.build(items[..., span]) for part, span in self._spans())
+        if items.dtype.hasobject:
+            items = items.view(Array)
         if len(self.shape) == 1:
             return items
         shape = items.shape[:-1] + self.shape
@@ -88,7 +91,7 @@ class Structure:
     def _arrays(self, x: Any, name: str) -> Iterator[tuple[NDArray[Any], str]]:
         """Each number or array of `x` as an array, with a name for it."""
         if self.shape is not None:
-            array = np.asanyarray(x, object if isinstance(x, (list, tuple, Value)) else None)
+            array = np.asarray(x, object) if isinstance(x, (list, tuple, Value)) else _as_array(x)
             if array.shape != self.shape or isinstance(x, Mapping):
                 raise self._mismatch(x, name)
             yield array, name
@@ -136,7 +139,7 @@ def flatten(x: Any, name: str = "x") -> tuple[Structure, list[Any]]:
         return NUMBER, [x if isinstance(x, Value) else float(x)]
     if type(x) is not list:
         if hasattr(x, "__array__"):
-            array = np.asanyarray(x)
+            array = _as_array(x)
             flat = array if array.ndim == 1 else np.ravel(array)
             return _array(array.shape), list(scalars(flat.tolist(), name))
         if is_scalar(x):
@@ -161,14 +164,23 @@ def map_values(change: Callable[[Value], Any], x: Any) -> Any:
     """
     if isinstance(x, Value):
         return change(x)
+    if isinstance(x, Selector):
+        values = map_values(change, x.values)
+        return Selector(values, x.dtype) if values.dtype.hasobject else values.astype(x.dtype)
     if isinstance(x, np.ndarray) and x.dtype == object:
         items = [map_values(change, item) for item in x.flat]
-        numbers = all(as_float(item) is not None for item in items)
-        return np.fromiter(items, np.float64 if numbers else object, x.size).reshape(x.shape)
+        if all(as_float(item) is not None for item in items):
+            return np.array(items, np.float64).reshape(x.shape)
+        return np.fromiter(items, object, x.size).reshape(x.shape).view(type(x))
     if isinstance(x, (dict, list, tuple)):
         kind, keys = _kind_and_keys(x)
         return _container(kind, keys, [map_values(change, x[key]) for key in keys])
     return x
+
+
+def _as_array(x: Any) -> NDArray[Any]:
+    """With its mask, if it has one, so that a masked entry is refused."""
+    return objects(x) if isinstance(x, (Array, Selector)) else np.asanyarray(x)
 
 
 def _flatten_parts(x: Any, name: str) -> tuple[Structure, list[Any]]:

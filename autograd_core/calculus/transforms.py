@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core import modes
+from autograd_core.arrays.protocols import Array
 from autograd_core.backward import deltas
 from autograd_core.calculus import forward
 from autograd_core.calculus.reverse import Edge, Reverse, dependents, open_edges
@@ -55,6 +56,16 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
     for x in [y, *xs]:
         if not isinstance(x, Value):
             raise TypeError(f"gradients needs Values, got {type(x).__name__}: {x!r:.60}")
+    severed = y.op and (y.op == "detach" or not y.operands)  # A recording keeps the operands.
+    if severed and not any(y is x for x in xs):
+        raise RuntimeError(
+            f"gradients has no graph to follow: this {y.op!r} was computed under no_grad, or "
+            "detached. Compute it outside no_grad"
+        )
+    return _gradients(y, xs)
+
+
+def _gradients(y: Value, xs: list[Value]) -> list[Value]:
     steps = listing([y, *xs], since=min((x.serial for x in xs), default=now()))
     targets = [steps.position[x.serial] for x in xs]
     active = dependents(steps.operands, targets)
@@ -65,8 +76,8 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
 
 
 def as_argument(items: list[Any], scalar: bool) -> Any:
-    """What a user's function is called with: one `Value`, or a 1-D object array of them."""
-    return items[0] if scalar else np.fromiter(items, object, len(items))
+    """What a user's function is called with: one `Value`, or a 1-D `Array` of them."""
+    return items[0] if scalar else np.fromiter(items, object, len(items)).view(Array)
 
 
 def as_outputs(result: Any) -> tuple[list[Value], bool]:
@@ -120,7 +131,7 @@ class _Call:
         return self.ys[0]
 
     def slopes(self, y: Value) -> list[Any]:
-        return gradients(y, self.xs) if self.symbolic else deltas(y, self.xs)
+        return _gradients(y, self.xs) if self.symbolic else deltas(y, self.xs)
 
     def along(self, ys: list[Value], v: Any) -> list[Any]:
         """The tangents of `ys`. An input whose entry of `v` is a plain 0 does not move."""
@@ -202,7 +213,7 @@ def _jacobian(call: _Call) -> Any:
 
 
 def _hessian(call: _Call) -> Any:
-    first = gradients(call.only_output("hessian"), call.xs)
+    first = _gradients(call.only_output("hessian"), call.xs)
     return call.x_structure.blocks(call.x_structure, call.matrix(first))
 
 
@@ -211,7 +222,7 @@ def _jvp(call: _Call, v: Any) -> Any:
 
 
 def _hvp(call: _Call, v: Any) -> Any:
-    first = gradients(call.only_output("hvp"), call.xs)
+    first = _gradients(call.only_output("hvp"), call.xs)
     return call.x_structure.build(call.numbers(call.along(first, v)))
 
 

@@ -134,3 +134,12 @@ def test_gradients_of_a_deep_chain():
 
 def test_transformed_functions_pickle():
     assert pickle.loads(pickle.dumps(grad(rosenbrock)))([1, 1]).tolist() == [0, 0]
+
+
+def test_gradients_of_a_result_without_a_graph_is_an_error():
+    x = Value(2.0)
+    with ac.no_grad():
+        y = x * x
+    with pytest.raises(RuntimeError, match="under no_grad"):
+        ac.gradients(y, [x])
+    assert grad(lambda v: v.detach())(x).data == 0

@@ -123,3 +123,15 @@ def test_extras_carry_an_enclosing_derivative():
 def test_has_aux_needs_a_pair():
     with pytest.raises(TypeError, match=r"pair \(loss, extras\)"):
         ac.grad(lambda x: x, has_aux=True)([1, 2])
+
+
+def test_numpys_functions_reach_our_ops_on_what_is_handed_out():
+    def f(p):
+        return np.max(p["x"]), (p["x"] > 0, np.argsort(p["x"]))
+
+    (value, _), _ = ac.value_and_grad(f, has_aux=True)({"x": [1, np.nan, 2]})
+    assert np.isnan(value)
+    mask, order = ac.grad(f, has_aux=True)({"x": [2, -1]})[1]
+    assert (mask.dtype, mask.tolist(), order.tolist()) == (bool, [True, False], [1, 0])
+    assert type(ac.hessian(ac.logsumexp)(ac.array([Value(1), 2]))) is ac.Array
+    assert ac.jacobian(lambda x: x > 0)([1, 2]).tolist() == [[0, 0], [0, 0]]
