@@ -3,6 +3,7 @@
 from autograd_core.calculus.anomaly import detect_anomaly
 from autograd_core.calculus.gradcheck import gradcheck
 from autograd_core.calculus.primitive import primitive
+from autograd_core.calculus.roots import root
 from autograd_core.calculus.transforms import (
     grad,
     gradients,
@@ -23,5 +24,6 @@ __all__ = [
     "jacobian",
     "jvp",
     "primitive",
+    "root",
     "value_and_grad",
 ]
