@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 import autograd_core as ac
 from nn.functions import Function
@@ -86,7 +85,7 @@ class Conv2d(Module):
         out_channels = checks.count("out_channels", out_channels)
         self.filters = Layer(in_channels * kernel_size**2, out_channels, activation, seed=seed)
 
-    def forward(self, x: Any) -> NDArray[Any]:
+    def forward(self, x: Any) -> ac.Array:
         image = np.asarray(x, object)
         size, stride, pad = self.kernel_size, self.stride, self.padding
         channels = image.shape[:-2] or (1,)
@@ -107,7 +106,7 @@ class Conv2d(Module):
         for row, column in np.ndindex(patches.shape[:2]):
             with ac.scope(f"patch {row},{column}"):
                 maps[:, row, column] = inner(self.filters)(patches[row, column])
-        return maps
+        return maps.view(ac.Array)
 
     def settings(self) -> dict[str, Any]:
         return {"kernel_size": self.kernel_size, "stride": self.stride, "padding": self.padding}
@@ -129,7 +128,7 @@ class MaxPool2d(Module):
         self.size = checks.count("size", size)
         self.stride = self.size if stride is None else checks.count("stride", stride)
 
-    def forward(self, x: Any) -> NDArray[Any]:
+    def forward(self, x: Any) -> ac.Array:
         image, size, stride = np.asarray(x, object), self.size, self.stride
         if image.ndim not in (2, 3) or min(image.shape[-2:]) < size:
             raise ValueError(
@@ -139,7 +138,7 @@ class MaxPool2d(Module):
         windows = sliding_window_view(image, (size, size), axis=(-2, -1))
         patches = windows[..., ::stride, ::stride, :, :]
         largest = [reduce(_larger, flat(patch)) for patch in patches.reshape(-1, size * size)]
-        return np.array(largest, object).reshape(patches.shape[:-2])
+        return np.array(largest, object).reshape(patches.shape[:-2]).view(ac.Array)
 
     def settings(self) -> dict[str, Any]:
         return {"size": self.size, "stride": self.stride}
@@ -163,10 +162,11 @@ class Embedding(Module):
     def __init__(self, n: int, size: int, *, seed: Seed = None) -> None:
         shape = checks.count("n", n), checks.count("size", size)
         numbers = np.random.default_rng(seed).normal(size=shape)
-        self.weight: NDArray[Any] = np.asarray(np.frompyfunc(ac.Value, 1, 1)(numbers))
+        self.weight = ac.array(np.frompyfunc(ac.Value, 1, 1)(numbers))
 
-    def forward(self, x: Any) -> NDArray[Any]:
-        return np.array([self._row(token) for token in flat(x)], object).reshape(*np.shape(x), -1)
+    def forward(self, x: Any) -> ac.Array:
+        rows = np.array([self._row(token) for token in flat(x)], object)
+        return rows.reshape(*np.shape(x), -1).view(ac.Array)
 
     def _row(self, token: Any) -> Any:
         if not ((token >= 0) & (token < len(self.weight)) & (ac.floor(token) == token)):

@@ -77,10 +77,10 @@ def fit(
     epochs = checks.count("epochs", epochs, least=0)
     batch_size = rows if batch_size is None else min(checks.count("batch_size", batch_size), rows)
     row_loss = data.loss_of_row(model, loss)
-    history = History()
+    history, steps = History(), optimizer.steps
 
     with (
-        columns.learning(model, data.names, lambda: bool(history.loss)),
+        columns.learning(model, data.names, lambda: optimizer.steps != steps),
         modes.training(model),
         loop_for(on_data(row_loss), data.rows, optimizer, batch_size) as loop,
         closing(Progress(epochs, progress)) as bar,

@@ -7,10 +7,11 @@ import numpy as np
 
 from nn.optimizers import Optimizer
 from nn.shuffling import Shuffler
-from nn.storage.tensors import Arrays, Contents, compare
+from nn.storage.tensors import Arrays, Contents, compare, is_numeric
 from nn.support import checks
 
 PREFIX = "optimizer/"  # No path of attributes starts so.
+_OWN = "own/"
 
 
 def tensors_of(optimizer: Optimizer, contents: Contents) -> Arrays:
@@ -21,6 +22,7 @@ def tensors_of(optimizer: Optimizer, contents: Contents) -> Arrays:
         "weights": contents.positions(optimizer.params, "the optimiser holds"),
         "state": optimizer.state,
         "groups": optimizer.settings,
+        **{_OWN + name: x for name, x in _own_arrays(optimizer).items()},
     }
     return {PREFIX + name: np.ascontiguousarray(x) for name, x in tensors.items() if x is not None}
 
@@ -51,6 +53,9 @@ def resumed(
     lr = options["lr"] = checks.amount("lr", saved["options"]["lr"])
     compare(saved["options"], options)
     ours = tensors_of(optimizer, contents)
+    own = {name: PREFIX + _OWN + name for name in _own_arrays(optimizer)}
+    if metadata["version"] == "1":  # It has none of them.
+        ours, own = {name: x for name, x in ours.items() if name not in own.values()}, {}
     compare(_forms({n: x for n, x in tensors.items() if n.startswith(PREFIX)}), _forms(ours))
     if not np.array_equal(tensors[PREFIX + "weights"], ours[PREFIX + "weights"]):
         raise ValueError("its optimiser holds other weights than this one, or in another order")
@@ -66,7 +71,14 @@ def resumed(
         "state": tensors[PREFIX + "state"],
         "settings": tensors.get(PREFIX + "groups"),
         "shuffler": shuffler,
+        **{name: tensors[key].reshape(getattr(optimizer, name).shape) for name, key in own.items()},
     }
+
+
+def _own_arrays(optimizer: Optimizer) -> Arrays:
+    """The arrays in which a subclass keeps state of its own."""
+    found = vars(optimizer).items()
+    return {name: x for name, x in found if is_numeric(x) and name not in ("state", "settings")}
 
 
 def _identity(optimizer: Optimizer) -> dict[str, str]:

@@ -11,15 +11,16 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
+from nn.layers import Neuron
 from nn.module import Module
+from nn.storage import state
 from nn.storage.layout import Layout, joined, ranked, survey
-from nn.support.code import is_users, overrides
+from nn.support.code import names_read, overrides
 from nn.support.data import Array
 from nn.support.parts import Part, Reach, attributes, has_attributes
 
 Arrays = dict[str, Any]
 Change = tuple[Any, Any, Any]  # An owner, its key or attribute, and what is to be there.
-_UNSET = object()
 
 
 class Contents:
@@ -37,11 +38,13 @@ class Contents:
             p.path: p.thing for p in held if p.first == p.path and has_attributes(p.thing)
         }
         """The modules and the user's other objects, by path."""
+        self._things = [part.thing for part in found]
+        self._owners = self.objects | {p.path: p.thing for p in held if type(p.thing) is dict}
         self.arrays: dict[str, Part] = {}
         if not flat:
             self._layout = Layout(found, self.tensors)
             self.tensors = self._layout.tensors
-            self.arrays = self._layout.renamed((p.path, p) for p in held if _is_numeric(p.thing))
+            self.arrays = self._layout.renamed((p.path, p) for p in held if is_numeric(p.thing))
         if overrides(model, Module, "parameters"):
             self.positions(model.parameters(), "parameters() returns")
 
@@ -58,13 +61,14 @@ class Contents:
         return weights | {name: np.array(p.thing, order="C") for name, p in self.arrays.items()}
 
     def numbers(self) -> dict[str, Any]:
-        """The plain numbers, and lists of them, in the attributes of the user's own objects."""
+        """The numbers and results that the user's `forward` can read."""
+        names = names_read(self._things)
         return {
-            joined(path, key): np.asarray(item).tolist() if np.isscalar(item) else item
-            for path, thing in self.objects.items()
-            if is_users(type(thing)) or not isinstance(thing, Module)
-            for key, item in attributes(thing).items()
-            if _is_plain(item)
+            joined(path, key): entry
+            for path, owner in self._owners.items()
+            if type(owner) is not Neuron
+            for key, item in (owner if isinstance(owner, dict) else attributes(owner)).items()
+            if key in names and (entry := state.encoded(item))
         }
 
     def _everything(self) -> list[Value]:
@@ -107,11 +111,11 @@ class Contents:
 
     # Taking numbers in.
 
-    def adopt(self, state: Mapping[str, Any]) -> None:
+    def adopt(self, given: Mapping[str, Any]) -> None:
         """Take the numbers from any mapping of arrays, whatever gaps its numbering has."""
-        if not isinstance(state, Mapping):
-            raise TypeError(f"expected a dict of arrays, such as a state_dict; got {state!r:.60}")
-        arrays = {str(name): _as_array(name, x) for name, x in state.items()}
+        if not isinstance(given, Mapping):
+            raise TypeError(f"expected a dict of arrays, such as a state_dict; got {given!r:.60}")
+        arrays = {str(name): _as_array(name, x) for name, x in given.items()}
         if arrays.keys() != self.shapes().keys():
             ours = dict(zip(ranked(self.shapes()), self.shapes(), strict=True))
             if ours.keys() == set(ranks := ranked(arrays)):
@@ -139,25 +143,28 @@ class Contents:
                 )
 
     def fillings(self, arrays: Arrays, plain: list[str], numbers: dict[str, Any]) -> list[Change]:
-        """Find places for plain numbers, and for the arrays that the model has yet to make.
+        """Find places for a file's `numbers`, and for arrays that the model has yet to make.
 
-        `plain` names the arrays that are not weights. Any whose attribute is unset or None is taken
-        out of `arrays`.
+        `plain` names the arrays that are not weights. Afterwards `arrays` is fit for `check`.
         """
         changes = []
         if unknown := [name for name in plain if name not in self.arrays]:
-            owners = {self._layout.name(path): thing for path, thing in self.objects.items()}
+            owners = {self._layout.name(path): thing for path, thing in self._owners.items()}
             for name in unknown:
                 parent, _, key = name.rpartition(".")
-                if parent in owners and getattr(owners[parent], key, None) is None:
+                if parent in owners and state.is_replaceable(state.get(owners[parent], key)):
                     changes.append((owners[parent], key, arrays.pop(name)))
-        for path, number in numbers.items():
+        shapes = self.shapes()
+        for path, entry in numbers.items():
             parent, _, key = path.rpartition(".")
-            if parent in self.objects:
-                held: Any = getattr(self.objects[parent], key, None)
-                unset = held is None or (type(held) is list and not held)
-                if unset or (_is_plain(held) and not np.array_equal(held, number)):
-                    changes.append((self.objects[parent], key, number))
+            if (name := self._layout.name(path)) in shapes and entry["results"]:
+                # A running mean, say, which starts as a leaf or as floats and becomes results.
+                shape = entry["form"] if isinstance(entry["form"], list) else -1
+                arrays.setdefault(name, np.reshape(entry["numbers"], shape))
+            elif parent in self._owners:
+                held = state.get(self._owners[parent], key)
+                if state.is_replaceable(held) and state.encoded(held) != entry:
+                    changes.append((self._owners[parent], key, state.decoded(entry)))
         return changes
 
     def write(
@@ -171,33 +178,12 @@ class Contents:
         new = [(p.owner, p.key, np.array(arrays[name])) for name, p in self._changed(arrays)]
         for owner, key, item in chain(new, changes):
             if undo is not None:
-                undo.callback(_put, owner, key, _get(owner, key))
-            _put(owner, key, item)
+                undo.callback(state.put, owner, key, state.get(owner, key))
+            state.put(owner, key, item)
 
     def _changed(self, arrays: Arrays) -> list[tuple[str, Part]]:
         pairs = self.arrays.items()
         return [(n, p) for n, p in pairs if not np.array_equal(p.thing, arrays[n], equal_nan=True)]
-
-
-def _get(owner: Any, key: Any) -> Any:
-    return owner[key] if isinstance(owner, (list, dict)) else getattr(owner, key, _UNSET)
-
-
-def _put(owner: Any, key: Any, item: Any) -> None:
-    """Set an item of a list or dict, or else an attribute, though the object be frozen."""
-    if isinstance(owner, (list, dict)):
-        owner[key] = item
-    elif item is _UNSET:
-        object.__delattr__(owner, key)
-    else:
-        object.__setattr__(owner, key, item)
-
-
-def _is_plain(item: Any) -> bool:
-    """Whether the item is a real number, or a list of Python's. A switch is not."""
-    if type(item) is list:
-        return bool(item) and all(isinstance(x, (int, float)) for x in item)
-    return isinstance(item, (int, float, np.integer, np.floating)) and not isinstance(item, bool)
 
 
 def compare(stored: Mapping[str, Any], ours: Mapping[str, Any], source: str = "the file") -> None:
@@ -214,12 +200,13 @@ def _as_array(name: str, x: Any) -> Array:
         x = x.detach().cpu()
         x = x.double() if x.is_floating_point() else x
     array = np.asarray(x)
-    if not _is_numeric(array):
+    if not is_numeric(array):
         raise TypeError(f"{name} must be an array of real numbers, got {x!r:.60}")
     return array
 
 
-def _is_numeric(thing: Any) -> bool:
+def is_numeric(thing: Any) -> bool:
+    """Whether the thing is an array of real numbers."""
     return isinstance(thing, np.ndarray) and thing.dtype.kind in "biuf"
 
 

@@ -64,6 +64,17 @@ def used_names(kind: type, entries: tuple[str, ...] = _CALL) -> set[str]:
     return _followed(kind, entries)[1]
 
 
+def names_read(things: list[Any]) -> set[str]:
+    """The attributes and keys that a prediction can name, in these objects and functions."""
+    functions = [x for x in things if isinstance(x, FunctionType) and is_users(x)]
+    names = {*_CALL, "predict"}.union(*(_names(f.__code__)[1] for f in functions))
+    kinds, count = {type(thing) for thing in things}, 0
+    while count < len(names):
+        count = len(names)
+        names = names.union(*(used_names(kind, tuple(names)) for kind in kinds))
+    return names
+
+
 def _followed(kind: type, entries: tuple[str, ...]) -> tuple[dict[str, FunctionType], set[str]]:
     bases = [base for base in kind.__mro__ if is_users(base)]
     methods: dict[str, FunctionType] = {}
@@ -89,8 +100,9 @@ def _function(member: Any) -> FunctionType | None:
 
 @lru_cache(maxsize=1024)
 def _names(code: CodeType) -> tuple[list[str], frozenset[str]]:
-    """The globals that the code loads, and all the names in it, nested functions included."""
+    """The globals that the code loads, and all its names and strings, with nested functions'."""
     loaded = {x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL"}
     inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
-    names = frozenset(code.co_names).union(*(names for _, names in inner))
+    strings = [constant for constant in code.co_consts if isinstance(constant, str)]
+    names = frozenset(code.co_names).union(strings, *(names for _, names in inner))
     return sorted(loaded.union(*(more for more, _ in inner))), names

@@ -94,9 +94,14 @@ def on_data(f: Callable[[Any], Any]) -> Callable[[NDArray[Any]], Any]:
     """`f` as the compiler is to call it: given a row of `Value`s, it hands on `Datum`s."""
 
     def of_row(row: NDArray[Any]) -> Any:
-        return f(np.frompyfunc(ac.Datum, 1, 1)(np.asarray(row)))
+        return f(as_data(row))
 
     return of_row
+
+
+def as_data(row: NDArray[Any]) -> ac.Array:
+    """A row of numbers or `Value`s as `Datum`s."""
+    return np.fromiter(map(ac.Datum, row.tolist()), object, len(row)).view(ac.Array)
 
 
 def require_in_step(X: Any, y: Any, names: tuple[str, str] = ("X", "y")) -> None:

@@ -49,13 +49,17 @@ class Switchable(Holder):
                 if module is not self and _is_custom(module, "train"):
                     module.train(mode)
                 else:
-                    module.training = mode
+                    _set(module, mode)
         return self
 
     def eval(self) -> Self:
         """Put this module and those in it in evaluation mode."""
         switch(self, False)
         return self
+
+
+def _set(module: Switchable, mode: Any) -> None:
+    object.__setattr__(module, "training", mode)  # It may be a frozen dataclass.
 
 
 def switch(model: Any, mode: bool) -> None:
@@ -102,7 +106,7 @@ def _restoring(members: list[Switchable]) -> Iterator[None]:
     finally:
         for module, mode in zip(members, before, strict=True):
             if module.training is not mode:
-                module.training = mode
+                _set(module, mode)
 
 
 @contextmanager

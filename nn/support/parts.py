@@ -154,7 +154,7 @@ def _contents(thing: Any, reach: Reach) -> Iterator[tuple[Reach, Iterable[tuple[
     elif isinstance(thing, Mapping):
         yield Reach.ATTRIBUTES, thing.items()
     elif isinstance(thing, np.ndarray) and thing.dtype == object:
-        yield Reach.ATTRIBUTES, enumerate(np.atleast_1d(thing).tolist())
+        yield Reach.ATTRIBUTES, enumerate(thing.tolist() if thing.ndim else [thing.item()])
     elif isinstance(thing, partial):
         yield Reach.HELD, [("func", thing.func), ("args", thing.args), *thing.keywords.items()]
     elif isinstance(thing, MethodType):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import autograd_core as ac
 from autograd_core import Value
 from nn.support import modes
-from nn.support.data import Array, flat, on_data, shaped
+from nn.support.data import Array, as_data, flat, on_data, shaped
 
 EAGER_ROWS = 100
 """Up to this many rows, running a model is quicker than recording it."""
@@ -51,7 +51,7 @@ def _eagerly(f: Callable[..., Any], rows: Array) -> Array:
     results = []
     for i, row in enumerate(rows):
         try:
-            outputs = flat(f(np.frompyfunc(ac.Datum, 1, 1)(row)))
+            outputs = flat(f(as_data(row)))
         except Exception as error:
             error.add_note(f"in row {i}")
             raise

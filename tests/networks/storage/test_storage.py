@@ -312,6 +312,50 @@ def test_a_models_own_arrays_and_numbers_are_saved(path, start):
     assert start is None or not start.any()  # The caller's array was replaced, not overwritten.
 
 
+@pytest.mark.parametrize("start", [float, lambda: ac.Value(0.0), lambda: np.zeros(2)])
+def test_a_running_mean_is_saved_whatever_it_starts_as(path, start):
+    class Centred(nn.Module):
+        def __init__(self):
+            self.w, self.mean = ac.Value(1.0), start()
+
+        def forward(self, x):
+            x = x if np.ndim(self.mean) else x[0]
+            if self.training:
+                self.mean = 0.9 * self.mean + 0.1 * x
+            return self.w * (x - self.mean)
+
+    saved, fresh, used = Centred(), Centred(), Centred()
+    saved(ac.array([*map(ac.Datum, X[0])]))
+    used(ac.array([*map(ac.Datum, X[1])]))
+    nn.save(saved, path)
+    for model in fresh, used:
+        nn.load(model, path)
+        assert_array_equal(model.predict(X), saved.predict(X))
+
+
+def test_numbers_that_forward_does_not_read_are_left_alone(path):
+    class Shifted(nn.Neuron):
+        def __init__(self, number):
+            super().__init__(1)
+            self.config, self.epochs = {"shift": number, "lr": number}, number
+
+        def forward(self, x):
+            return super().forward(x) + self.config["shift"]
+
+    nn.save(Shifted(1), path)
+    nn.load(model := Shifted(2), path)
+    assert (model.config, model.epochs) == ({"shift": 1, "lr": 2}, 2)
+
+
+def test_an_optimisers_own_arrays_are_saved(path):
+    model = network(0)
+    saved, resumed = nn.SGD(model.parameters()), nn.SGD(model.parameters())
+    saved.average, resumed.average = weights(model), np.zeros(13)
+    nn.save(model, path, optimizer=saved)
+    nn.load(model, path, optimizer=resumed)
+    assert_array_equal(resumed.average, saved.average)
+
+
 def test_an_array_that_cannot_be_restored_is_refused(path):
     def make(mean):
         return nn.Sequential(lambda x: x - mean, nn.Neuron(2))

@@ -29,6 +29,18 @@ def test_a_rows_result_does_not_depend_on_how_many_there_are(f, expected, rows):
 
 
 @few_and_many
+@pytest.mark.filterwarnings("error::autograd_core.EagerWarning")
+@pytest.mark.parametrize("first", [lambda x: x, nn.MaxPool2d(1)])
+def test_numpys_functions_work_on_a_sample_and_on_a_layers_array(first, rows):
+    X = np.random.default_rng(0).normal(size=(rows, 3, 3))
+
+    def f(x):
+        return np.sqrt(np.maximum(x, 0) + 1).max(axis=0)
+
+    assert_allclose(nn.Sequential(first, f).predict(X), list(map(f, X)))
+
+
+@few_and_many
 @pytest.mark.filterwarnings("ignore::autograd_core.EagerWarning")
 @pytest.mark.xfail(reason="the compiler makes one call too many")
 def test_noise_and_state_are_fresh_in_each_row(rows):
