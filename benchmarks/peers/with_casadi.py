@@ -3,13 +3,11 @@
 import os
 from collections.abc import Callable
 from contextlib import chdir
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import casadi
 import numpy as np
-from joblib import Memory
 
 from benchmarks.harness import Side
 from benchmarks.networks import Array
@@ -51,20 +49,16 @@ def mapped(function: Any, rows: int) -> Any:
 
 
 def jitted(function: Any) -> Any:
-    """The function with `jit=True`, for this processor. Builds are kept: one takes minutes."""
-    with TemporaryDirectory() as folder, chdir(folder):  # It writes in the current one.
-        return casadi.Function.deserialize(_built(function.serialize()))
-
-
-@Memory(Path.home() / ".cache" / "autograd-core-benchmarks", verbose=0).cache
-def _built(serialized: str) -> Any:
-    function = casadi.Function.deserialize(serialized)
+    """The function with `jit=True`, for this processor."""
     x = function.sx_in() if function.is_a("SXFunction") else function.mx_in()
-    level = 3 if function.n_instructions() < 20_000 else 1  # GCC's time grows as the square.
-    flags = [f"-O{level}", "-march=native", "-fno-math-errno"]
-    options = {"jit": True, "compiler": "shell", "jit_serialize": "embed", "jit_cleanup": False}
+    # On a long function with local variables GCC takes many minutes, for code that is no quicker.
+    long = function.n_instructions() > 20_000
+    flags = ["-Og" if long else "-O3", "-march=native", "-fno-math-errno"]
+    options = {"jit": True, "compiler": "shell", "jit_cleanup": False}
     options["jit_options"] = {"flags": flags, "cleanup": False}
-    return casadi.Function("f", x, function.call(x), options).serialize()
+    options["codegen_options"] = {"avoid_stack": long}
+    with TemporaryDirectory() as folder, chdir(folder):  # It writes in the current one.
+        return casadi.Function("f", x, function.call(x), options)
 
 
 def _buffers(function: Any, *arguments: Array) -> tuple[Function, Function]:

@@ -12,7 +12,6 @@ import casadi
 import numpy as np
 from casadi import MX, SX, Function, vcat, vertsplit
 
-from benchmarks import formulas
 from benchmarks.peers.with_casadi import bound, jitted, mapped, shared, value_and_grad
 from benchmarks.programs import branch_free, plain
 from benchmarks.programs.problems import CORES, Problem, Way
@@ -27,9 +26,7 @@ BLOCK = 50  # Steps or terms in one SX function.
 def ways(problem: Problem) -> Iterator[Way]:
     """In forward mode and in reverse, and unrolled whole where the C compiler can take that."""
     if problem.f is plain.predator_prey and problem.data[0] <= LONGEST_UNROLLED:
-        unrolled = value_and_grad(
-            lambda x: formulas.predator_prey(x, *problem.data), len(problem.x)
-        )
+        unrolled = value_and_grad(lambda x: problem.f(x, *problem.data), len(problem.x))
         yield partial(bound, jitted(shared(unrolled)))
     for forward in (True, False):
         yield (_over_rows if problem.rows or problem.mean else _folded)(problem, forward)
