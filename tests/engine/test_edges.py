@@ -15,6 +15,8 @@ def cross_entropy(*z):
     return ac.logsumexp(z) - ac.take(z, 0)
 
 
+ramp = ac.primitive("ramp", ac.relu, lambda x, y: 1.0, cuts=[lambda x, y: x <= 0])
+
 # fmt: off
 EDGES = [  # function, point, value, slopes
     (lambda a, b: a**b, (-2, 3), -8, (12, nan)),
@@ -77,6 +79,7 @@ EDGES = [  # function, point, value, slopes
     (lambda x, y: ac.maximum(ac.sqrt(x * x + y * y), 1e-10), (0, 0), 1e-10, (0, 0)),
     (lambda x: ac.minimum(-x.log(), 5), (0,), 5, (0,)),
     (lambda x: ac.clip(x.log(), -5, 5), (0,), -5, (0,)),
+    (lambda x: ramp(x.log()), (0,), 0, (0,)),
     (lambda x: x.log().relu(), (0,), 0, (0,)),
     (lambda x: ac.take([x.sqrt(), x], 1), (-1,), -1, (1,)),
     (lambda x: (x.sqrt() < 1) * x, (0,), 0, (1,)),
@@ -93,6 +96,7 @@ EDGES = [  # function, point, value, slopes
     (lambda *z: ac.logsumexp(z), (1, -inf), 1, (1, 0)),
     (lambda *z: ac.softmax(z)[0], (1e17, 1e17), 0.5, (0.25, -0.25)),
     (lambda *z: ac.softmax(z)[0], (50, 0), 1, (math.exp(-50), -math.exp(-50))),
+    (lambda *z: ac.softmax(z)[0], (inf, 2), 1, (0, 0)),
     (lambda *z: ac.softmax(z)[1], (2, -inf), 0, (0, 0)),
     (lambda a, b, c: ac.logsumexp([ac.logsumexp([a - inf, b - inf]), c]), (1, 2, 3), 3, (0, 0, 1)),
     (lambda a, b, c: ac.logaddexp(ac.logaddexp(a - inf, b - inf), c), (1, 2, 3), 3, (0, 0, 1)),

@@ -51,6 +51,12 @@ def test_leaves_accumulate_and_inner_nodes_hold_the_latest_delta():
     assert x.grad == 27
 
 
+def test_a_transform_leaves_even_inner_gradients_alone():
+    made = []
+    ac.grad(lambda x: made.append(x * x) or made[0] * 3)(2.0)
+    assert made[0].grad == 0
+
+
 def test_backward_from_a_leaf():
     x = Value(3.0)
     x.backward()
