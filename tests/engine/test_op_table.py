@@ -130,7 +130,8 @@ def test_ops_that_are_written_out_keep_to_the_table(op):
             wanted = [isinstance(x, Value) for x in operands]
             value, slopes = by_the_table(op, point, wanted)
             assert same(node.data, value), point
-            assert (node.rule, repr(node.operands)) == (op, repr(tuple(operands)))
+            if op.partials[0] is not None or wanted[0]:  # Python turns `2 < x` into `x > 2`.
+                assert (node.rule, repr(node.operands)) == (op, repr(tuple(operands)))
             for got, want in zip(node.slopes, slopes, strict=True):
                 assert got is want is None or same(got, want), (point, wanted)
 
