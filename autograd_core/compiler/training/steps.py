@@ -55,6 +55,7 @@ _TYPES: dict[object, str] = {
 }
 _LOSS, _MISSES, _SQUARES = 0, 1, 2  # Places in a share's sums, after the gradient.
 _SPINS = 2000
+_FLUSH_STEPS = 64
 _AHEAD = 96  # How many weights ahead the update prefetches.
 
 
@@ -199,8 +200,8 @@ class StepsWriter:
             scalar.store(loss, "%losses", "%step")
 
         # What is the same for every weight is computed once, before the loop.
-        step = f.add("%steps_before", f.add("%step", 1))
-        count, step = (f.let(f"sitofp i64 {n} to double") for n in (self._batch(f)[1], step))
+        number = f.add("%steps_before", f.add("%step", 1))
+        count, step = (f.let(f"sitofp i64 {n} to double") for n in (self._batch(f)[1], number))
         common = [scalar.load("%rates", "%step"), step, count, squares, "%max_norm"]
         arrays = ["%weights", *[f.at("%state", i * self.pitch) for i in range(len(results) - 1)]]
         arrays += [f.at("%settings", i * self.pitch) for i in range(self.update.settings)]
@@ -230,6 +231,10 @@ class StepsWriter:
                 # Unless it is volatile, this becomes a masked store, which is slow on AMD.
                 f.store(after, array, loop.index, f"volatile {lanes.real}")
 
+        with f.when(f.test(f.let(f"urem i64 {number}, {_FLUSH_STEPS}"), "eq", 0)):
+            for array in arrays[1 : len(results)]:
+                _flush(lanes, array, start, stop)
+
         checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, lanes.sum(poison)))
         if self.update.clips:  # A norm that overflowed has clipped the gradient to nothing.
             checked = scalar.apply(ops.add, checked, squares)
@@ -238,6 +243,17 @@ class StepsWriter:
         with f.when(f.let(f"xor i1 {good}, true")):
             failed = f.at("%signals", FAILED)
             f.do(f"store atomic i64 {f.add('%step', 1)}, ptr {failed} release, align 8")
+
+
+def _flush(lanes: Lanes, array: str, start: Int, stop: Int) -> None:
+    """Set subnormal numbers to 0.
+
+    A dead unit's momentum decays until rounding holds it there, and arithmetic on it is slow.
+    """
+    with lanes.f.loop(stop, start, lanes.width) as loop:
+        x = lanes.load(array, loop.index)
+        tiny = lanes.apply(ops.less, lanes.apply(ops.absolute, x), lanes.constant(sys.float_info.min))
+        lanes.store(lanes.apply(ops.where, tiny, lanes.constant(0.0), x), array, loop.index)
 
 
 def _signal(f: Function, place: int) -> str:
