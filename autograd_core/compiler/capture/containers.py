@@ -23,7 +23,7 @@ UNBOUND: Any = object()
 
 MEMOISED: Any = type(functools.cache(abs))
 _OF_OBJECTS = (list, dict, set, deque, ContextVar, MEMOISED)
-_OF_NUMBERS = (np.ndarray, bytearray, array.array, memoryview, mmap.mmap, ctypes.Array)
+_OF_NUMBERS = (np.ndarray, np.void, bytearray, array.array, memoryview, mmap.mmap, ctypes.Array)
 
 
 def is_a(thing: object, module: str, *names: str) -> bool:
@@ -55,7 +55,7 @@ def holds_numbers(thing: object) -> bool:
 
 def numbers(thing: Any) -> NDArray[Any]:
     """An array in the same memory, where that is possible."""
-    if isinstance(thing, np.ndarray):
+    if isinstance(thing, (np.ndarray, np.void)):
         return np.asarray(thing)
     if isinstance(thing, _OF_NUMBERS):
         try:

@@ -53,7 +53,7 @@ _STANDARD = os.path.dirname(os.__file__)
 
 _ATOMS = {bool, int, float, complex, str, bytes, range, type(None), object, np.float64}
 _ATOMS |= {Value, Datum}
-_OPAQUE = (FrameType, CodeType, TracebackType, io.IOBase, np.generic, np.dtype, np.ufunc)
+_OPAQUE = (FrameType, CodeType, TracebackType, io.IOBase, np.number, np.dtype, np.ufunc)
 _OPAQUE += (type(np.sum),)  # type: ignore[assignment]
 _IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
@@ -77,6 +77,39 @@ class Owner(NamedTuple):
     select: Callable[[Namespace], Collection[str]]
 
 
+class _Choice:
+    """Ways to choose the attributes that count. Kept apart, so that a `Reach` is in no cycle."""
+
+    def __init__(self, names: set[str], user_names: set[str]) -> None:
+        self.names, self.user_names = names, user_names
+        self.constructed: set[type] = set()
+        self.everything = False
+
+    def all(self, namespace: Namespace) -> Collection[str]:
+        """All but Python's own."""
+        return [key for key in list(namespace) if key in self.names or not _is_special(key)]
+
+    def named(self, namespace: Namespace) -> Collection[str]:
+        """Those that the code names, which are all if it can make names up."""
+        return self.all(namespace) if self.everything else self.spelled_out(namespace)
+
+    def spelled_out(self, namespace: Namespace) -> Collection[str]:
+        """Those whose names are in the code."""
+        return self.names.intersection(namespace)
+
+    def members(self, cls: type, select: Any, namespace: Namespace) -> Collection[str]:
+        """For a class: those of `select`, and the special methods."""
+        built = cls in self.constructed or not self.user_names.isdisjoint(("type", "__class__"))
+        special = [
+            key
+            for key, member in list(namespace.items())
+            if _is_special(key)
+            and (callable(member) or isinstance(member, (property, classmethod)))
+            and (key not in _BYSTANDERS or (built and key in _CONSTRUCTORS))
+        ]
+        return {*select(namespace), *special}
+
+
 class Reach:
     """The places from which `f` can read, and to which it can write."""
 
@@ -97,9 +130,8 @@ class Reach:
         self._queue: list[tuple[str, Any]] = [("f", f)]
         self._classes: dict[type, tuple[bool, list[str]]] = {}
         self._ordinary: set[type] = set()  # Those whose instances are only a dict of attributes.
-        self._constructed: set[type] = set()
         self._modules: list[Namespace] = []
-        self._everything = False
+        self._choice = _Choice(self.names, self.user_names)
         while self._queue:
             for name, thing in self._queue:  # It grows meanwhile.
                 if id(thing) not in self.things:
@@ -129,7 +161,7 @@ class Reach:
                 self._queue.append((name, thing))
 
     def _follow_names(self) -> None:
-        self._everything = not (
+        self._choice.everything = not (
             self.user_names.isdisjoint(_READS_ANY_ATTRIBUTE)
             and self.names.isdisjoint(_LISTS_ATTRIBUTES)
         )
@@ -146,42 +178,18 @@ class Reach:
         self.fields.append((name, thing, fields))
         self._add(name, [field(thing, key) for key in fields])
 
-    # Which attributes of a namespace count.
-
-    def _all(self, namespace: Namespace) -> Collection[str]:
-        return [key for key in list(namespace) if key in self.names or not _is_special(key)]
-
-    def _named(self, namespace: Namespace) -> Collection[str]:
-        return self._all(namespace) if self._everything else self._spelled_out(namespace)
-
-    def _spelled_out(self, namespace: Namespace) -> Collection[str]:
-        return self.names.intersection(namespace)
-
-    def _members(self, cls: type, select: Any, namespace: Namespace) -> Collection[str]:
-        built = cls in self._constructed or not self.user_names.isdisjoint(("type", "__class__"))
-        special = [
-            key
-            for key, member in list(namespace.items())
-            if _is_special(key)
-            and (callable(member) or isinstance(member, (property, classmethod)))
-            and (key not in _BYSTANDERS or (built and key in _CONSTRUCTORS))
-        ]
-        return {*select(namespace), *special}
-
-    # What each kind of thing leads to.
-
     def _explore(self, name: str, thing: Any) -> None:
         cls = type(thing)  # `isinstance` would ask the thing, which may lie or raise.
         if cls is list:
             self._explore_container(name, thing)
         elif cls in self._ordinary:  # A model has thousands of objects of a few classes.
-            self.owners.append(Owner(thing, vars(thing), self._named))
+            self.owners.append(Owner(thing, vars(thing), self._choice.named))
         elif cls is tuple:
             self._add(name, thing, pinned=True)
         elif cls is FunctionType:
             self._explore_function(thing)
         elif issubclass(cls, type):
-            self._constructed.update(thing.__mro__)
+            self._choice.constructed.update(thing.__mro__)
             self._explore_class(thing)
             self._explore_class(cls)
             self._note_callable(thing)
@@ -233,7 +241,9 @@ class Reach:
         local = issubclass(cls, threading.local)
         namespace = vars(thing) if local else field(thing, "__dict__")
         if type(namespace) is dict and (namespace or cls is not functools.partial):
-            self.owners.append(Owner(thing, namespace, self._all if sealed else self._named))
+            self.owners.append(
+                Owner(thing, namespace, self._choice.all if sealed else self._choice.named)
+            )
             in_c = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
             if not (sealed or slots or in_c or issubclass(cls, Iterator)):
                 self._ordinary.add(cls)
@@ -266,8 +276,8 @@ class Reach:
                 if "__slots__" in namespace:
                     slots += [k for k, x in namespace.items() if type(x) is MemberDescriptorType]
                 if source in (Origin.USER, Origin.LIBRARY):
-                    select = self._all if sealed else self._named
-                    members = functools.partial(self._members, base, select)
+                    select = self._choice.all if sealed else self._choice.named
+                    members = functools.partial(self._choice.members, base, select)
                     if sealed or id(namespace) not in self.things:
                         self.things[id(namespace)] = namespace
                         self.owners.append(Owner(base, namespace, members))
@@ -278,7 +288,7 @@ class Reach:
         source = origin(module.__name__)
         if source is Origin.USER:
             # A package has a `getattr` somewhere, and all of its names lead to all of its imports.
-            select = self._spelled_out if _is_installed(vars(module)) else self._named
+            select = self._choice.spelled_out if _is_installed(vars(module)) else self._choice.named
             self.owners.append(Owner(module, vars(module), select))
             self._add_named(vars(module), ["__getattr__"])
         else:
@@ -318,9 +328,9 @@ class Reach:
             self.near_next.update(found.names, f.__code__.co_freevars)
         self._add_variables(f.__globals__, found.globals)
         if not _READS_ANY_GLOBAL.isdisjoint(found.globals):
-            self._add_variables(f.__globals__, self._all(f.__globals__))
+            self._add_variables(f.__globals__, self._choice.all(f.__globals__))
         if vars(f) or "hasattr" in found.globals:
-            self.owners.append(Owner(f, vars(f), self._named))
+            self.owners.append(Owner(f, vars(f), self._choice.named))
         for name in found.imports:
             package = f.__globals__.get("__package__") or ""
             stems = [package.rsplit(".", up)[0] for up in range(package.count(".") + 1)]

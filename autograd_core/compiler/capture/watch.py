@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cython
@@ -225,8 +226,8 @@ class _Attributes(_Variables):
             type.__setattr__(self.subject, key, item)
 
     def describe(self, key: Any) -> str:
-        owner = getattr(self.subject, "__name__", None) or self.cls.__name__
-        return f"{owner}.{key or '__class__'}"
+        named = issubclass(self.cls, (type, ModuleType, FunctionType))
+        return f"{(self.subject if named else self.cls).__name__}.{key or '__class__'}"
 
 
 @cython.cclass

@@ -252,7 +252,9 @@ def _flush(lanes: Lanes, array: str, start: Int, stop: Int) -> None:
     """
     with lanes.f.loop(stop, start, lanes.width) as loop:
         x = lanes.load(array, loop.index)
-        tiny = lanes.apply(ops.less, lanes.apply(ops.absolute, x), lanes.constant(sys.float_info.min))
+        tiny = lanes.apply(
+            ops.less, lanes.apply(ops.absolute, x), lanes.constant(sys.float_info.min)
+        )
         lanes.store(lanes.apply(ops.where, tiny, lanes.constant(0.0), x), array, loop.index)
 
 

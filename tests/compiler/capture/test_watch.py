@@ -5,6 +5,7 @@ import collections
 import contextvars
 import dataclasses
 import functools
+import gc
 import operator
 import os
 import sys
@@ -176,6 +177,7 @@ CHANGES = {
     "array with NaN": (lambda: np.array([np.nan, 2]), np.nansum, put(1)),
     "array's length": (lambda: np.zeros(2), len, lambda a: a.resize(5, refcheck=False)),
     "record array": (lambda: np.array([(2.0,)], [("k", "f8")]), lambda a: a["k"][0], put("k")),
+    "record": (lambda: np.array([(2.0,)], [("k", "f8")])[0], lambda a: a["k"], put("k")),
     "dates": (lambda: np.array([2], "M8[D]"), lambda a: a.view(int)[0], lambda a: a.fill(5)),
     "mask": (masked, np.sum, lambda a: a.mask.fill(False)),
     "object array": (lambda: np.array([2.0], object), np.sum, put(0)),
@@ -401,3 +403,14 @@ def test_exempt_data_may_change_but_for_its_shape_and_its_views():
     watch, _, other = watched()
     other[0] = 1
     assert watch.rebound()
+
+
+def test_a_dropped_watch_lets_go_at_once():
+    model = Experiment()
+    watch, gone = Watch(model), weakref.ref(model)
+    gc.disable()
+    try:
+        del model, watch
+        assert gone() is None
+    finally:
+        gc.enable()

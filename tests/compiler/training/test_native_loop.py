@@ -131,3 +131,14 @@ def test_a_diverged_batch_is_not_gone_through_eagerly():
     with pytest.raises(ac.DivergenceError):
         run(descent, 200, 1)
     assert len(calls) < 10
+
+
+def test_decaying_state_reaches_zero_and_does_not_stay_subnormal():
+    w, state = ac.Value(1e-320), np.array([[1e-300], [1e-307]])
+
+    def rule(weight, grad, state, *_):
+        return weight, (0.9 * state[0], state[1])
+
+    with ac.Descent(lambda row: w * row[0], [[0]], [w], rule, state, batch_size=1) as descent:
+        run(descent, 1, 1000)
+    assert (w.data, *state.ravel()) == (1e-320, 0, 1e-307)
