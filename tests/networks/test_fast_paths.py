@@ -103,10 +103,23 @@ def test_validation_is_replayed(monkeypatch):
 def test_epochs_that_nobody_watches_run_in_bunches(options, monkeypatch):
     runs = counted(monkeypatch, ac.Descent, "run")
     assert len(fit(nn.Neuron(3), epochs=2000, **options).loss) == 2000
-    assert len(runs) < 200
+    assert 0 < len(runs) < 200
 
 
 def test_a_full_batch_is_not_shuffled():
     rng = np.random.default_rng(0)
     fit(nn.Neuron(3), epochs=2, seed=rng)
     assert rng.random() == np.random.default_rng(0).random()
+
+
+def test_saving_compares_weights_for_ties_only_where_numbers_repeat(monkeypatch, tmp_path):
+    searches = counted(monkeypatch, ac, "leaves")
+    nn.save(nn.Layer(10, 10, seed=0), tmp_path / "file")
+    assert max(len(values) for (values,) in searches) == 10
+
+
+def test_an_embedding_is_one_path_for_all_tokens():
+    table = nn.Embedding(100, 2)
+    program = ac.compile(lambda x: table(ac.Datum(x)), 0.0)
+    assert program(np.arange(100.0)).tolist() == table.state_dict()["weight"].tolist()
+    assert "1 path" in repr(program)
