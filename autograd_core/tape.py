@@ -81,7 +81,7 @@ class Tape(Sequence[Value]):
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         if hidden > 0:
             lines.insert(1 + _SHOWN // 2, f"... {hidden:,} more")
-        return "\n".join(lines)
+        return "\n".join(lines).encode(errors="backslashreplace").decode()  # Lone surrogates.
 
 
 class Listing(NamedTuple):

@@ -29,13 +29,14 @@ _OPERATORS: dict[Any, Any] = {
     np.multiply: operator.mul,
     np.divide: operator.truediv,
 }
+_NUMBERS = np.floating, np.integer
 _NOTHING = np.empty(0)
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """`__array_ufunc__`, for values, symbols and arrays of them."""
-    simple = method == "__call__" and not options and hasattr(inputs[-1], "_apply")
-    if simple and ufunc in _OPERATORS and isinstance(inputs[0], (np.floating, np.integer)):
+    left = isinstance(inputs[0], _NUMBERS) and ufunc in _OPERATORS
+    if left and method == "__call__" and not options and hasattr(inputs[1], "_apply"):
         return _OPERATORS[ufunc](float(inputs[0]), inputs[1])
     if ufunc.__name__ not in UFUNCS:
         raise unsupported(f"the ufunc {ufunc.__name__}")
@@ -101,6 +102,9 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
         if masked and not np.ndim(item):  # As a choice in each place, this needs no guard.
             key, item = ..., np.where(key, item, self)
         super().__setitem__(key, item)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.flat) if self.ndim == 1 else super().__iter__()  # `a, b = x` is common.
 
     def astype(self, *args: Any, **options: Any) -> Any:
         return _as_arrays(super().astype(*args, **options))
@@ -190,6 +194,8 @@ def kinds(items: Iterable[Any]) -> set[str]:
 
 def objects(x: Any) -> Objects:
     """Any array, list or number as a plain object array, for a loop over its elements."""
+    if type(x) is Array and x.dtype.hasobject:
+        return x.view(np.ndarray)
     if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         raise TypeError(
             "a masked array would lose its mask here. Use its .compressed() or .filled()"
@@ -216,10 +222,10 @@ def handed(result: Any, dtype: Any = object) -> Any:
     return np.dtype(dtype).type(result) if dtype is not object and type(result) is float else result
 
 
+@np.errstate(all="ignore")
 def each(f: Callable[..., Any], *arrays: Any) -> Any:
     """`f` of each element of the arrays, broadcast together."""
-    with np.errstate(all="ignore"):
-        return np.frompyfunc(f, len(arrays), 1)(*map(objects, arrays))
+    return np.frompyfunc(f, len(arrays), 1)(*map(objects, arrays))
 
 
 def broadcast(op: Any, operands: Sequence[Any]) -> Any:

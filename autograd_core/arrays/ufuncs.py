@@ -11,7 +11,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from autograd_core import functions, ops, special
 from autograd_core.arrays.protocols import UFUNCS, Objects, Selector, each, handed, kinds, objects
 from autograd_core.op import TABLE, Op
+from autograd_core.value import Value
 
+_SCALARS = {float, int, Value}
 _IDENTITIES = {"add": 0.0, "multiply": 1.0, "logaddexp": -math.inf}
 _IDENTITIES |= {"logical_and": 1.0, "logical_or": 0.0, "logical_xor": 0.0}
 _ON_MASKS = {"add": "logical_or", "maximum": "logical_or"}  # As NumPy's bools have it.
@@ -29,11 +31,14 @@ class _Elementwise:
             self.loop = getattr(np, name)
 
     def __call__(self, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
-        if method == "__call__":
-            if not options and all(type(x) in (float, int) or hasattr(x, "_apply") for x in inputs):
+        if method == "__call__" and not options:  # The usual case, with no look at the options.
+            types = set(map(type, inputs))
+            if types <= _SCALARS:
                 return self.scalar(*inputs)
-            if self.name in _ON_MASKS and kinds(inputs) == {"b"}:
-                return UFUNCS[_ON_MASKS[self.name]](method, inputs, options)
+            if Selector not in types:
+                return handed(self._map(inputs), self.dtype)
+        if method == "__call__" and self.name in _ON_MASKS and kinds(inputs) == {"b"}:
+            return UFUNCS[_ON_MASKS[self.name]](method, inputs, options)
         if method == "at":
             others = map(objects, inputs[2:])
             return self.loop.at(_writable(inputs[0]), inputs[1], *others)
@@ -53,6 +58,17 @@ class _Elementwise:
                 raise TypeError(f"{self.name} needs out= along with where=. Or use np.where")
             result = np.where(where, handed(result), out)
         return delivered(result, out, dtype)
+
+    @np.errstate(all="ignore")
+    def _map(self, inputs: Sequence[Any]) -> Any:
+        operands = [float(x) if type(x) in (float, int) else objects(x) for x in inputs]
+        # NumPy's own loop is the quickest, and right unless two floats meet and Python objects.
+        if self.name == "divide" or (self.name == "power" and type(inputs[1]) is int):
+            try:
+                return getattr(np, self.name)(*operands)
+            except ArithmeticError:
+                pass
+        return self.loop(*operands)
 
     def _result_type(self, inputs: Sequence[Any], asked: Any) -> Any:
         if self.name.startswith(("bitwise", "invert")) and kinds(inputs) == {"i"}:
@@ -81,6 +97,8 @@ class _Elementwise:
 
 def along(f: Callable[[list[Any]], Any], items: Objects, axis: Any, keepdims: bool) -> Objects:
     """Reduce an array by `f` of each list along an axis, along several, or along all (None)."""
+    if items.ndim == 1 and axis in (None, 0, -1) and not keepdims:
+        return np.fromiter([f(items.tolist())], object, 1).reshape(())
     axes = normalize_axis_tuple(range(items.ndim) if axis is None else axis, items.ndim)
     kept = [i for i in range(items.ndim) if i not in axes]
     shape = [1 if i in axes else n for i, n in enumerate(items.shape) if keepdims or i in kept]
@@ -114,12 +132,13 @@ def _matmul(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     a, b = map(objects, inputs)
     if method != "__call__" or set(options) - {"out"} or not (a.ndim and b.ndim):
         raise ValueError("matmul of Values takes two arrays of one or more axes, and only out=")
-    rows, columns = np.atleast_2d(a), b[None] if b.ndim == 1 else np.swapaxes(b, -1, -2)
-    if rows.shape[-1] != columns.shape[-1]:
+    columns = b if b.ndim == 1 else b.mT
+    if a.shape[-1] != columns.shape[-1]:
         raise ValueError(f"matmul cannot multiply the shapes {a.shape} and {b.shape}")
-    left, right = (along(list, x, -1, False) for x in (rows, columns))
-    result = each(functions.dot, left[..., :, None], right[..., None, :])
-    result = result[..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None)]
+    left, right = along(list, a, -1, False), along(list, columns, -1, False)
+    if a.ndim > 1 and b.ndim > 1:
+        left, right = left[..., :, None], right[..., None, :]
+    result = each(functions.dot, left, right)
     return delivered(result, *options.get("out", [None]))
 
 

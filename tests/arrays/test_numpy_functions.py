@@ -79,6 +79,7 @@ ONE_PATH = """
     sp.ndtri(sp.expit(x)) + sp.erfinv(x / 9) + sp.logit(sp.erfc(x) / 2)
     [*(W @ x), *(x @ W.T), x @ x, x.dot(T), *np.dot(x, 2), np.dot(x > 0, x), np.vdot(x, T)]
     x.reshape(2, 1, 3) @ x.reshape(3, 2) + np.einsum("ij,kj", x.reshape(2, 3), W[:, :3])
+    x.reshape(2, 1, 3) @ x[:3] + x[:3] @ x.reshape(2, 3, 1)
     np.outer(x[:2], x[:3]) + np.cross(x[:3], x[3:]) + np.subtract.outer(x[:2], T[:3])
     [*np.convolve(x, [1, 2]), *np.polyval(x, T), np.trace(square(x)), *np.kron(x[:2], x[4:])]
     np.tril(square(x)) + np.diag(x[:3]) + np.stack([x[0], x[1], x[2]]) + np.vander(x[:3])
@@ -256,6 +257,7 @@ def test_what_is_handed_out_is_an_array():
 def test_floats_among_values_keep_to_ieee_arithmetic():
     x = ac.array([Value(1.0), 0, -1])
     assert_allclose(numbers(1 / x), [1, inf, -1])
+    assert_allclose(numbers(x**-1), [1, inf, -1])
     assert_allclose(numbers(x**0.5), [1, 0, nan])
 
 

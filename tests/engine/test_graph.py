@@ -399,6 +399,17 @@ def test_a_long_tape_prints_its_ends():
     assert (len(lines), lines[51]) == (102, "... 900 more")
 
 
+def test_a_tape_can_be_printed_whatever_its_labels():
+    assert rb"\ud800" in repr(ac.Tape(Value(1.0, "\ud800"))).encode()
+
+
+def test_a_programs_backward_adds_to_the_gradient_that_is_there():
+    w = Value(2.0)
+    w.grad = 10
+    ac.compile(lambda x: w * x, 1.0).backward([3.0])
+    assert w.grad == 13
+
+
 def test_tape_needs_a_value():
     with pytest.raises(TypeError, match=r"got float: 3\.0"):
         ac.Tape(3.0)
