@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core import ops
+from autograd_core import modes, ops
 from autograd_core.arrays.bulk import get_data, get_grad, set_data
+from autograd_core.blame import user_line
 from autograd_core.compiler.capture.purity import steady
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError
@@ -94,6 +95,15 @@ def _require_same(earlier: Update, later: Update) -> None:
         raise ReplayError("two runs of the function disagree")
 
 
+class _NoValues:
+    """A recorder that refuses all use of a `Value`, whose number the graph would freeze."""
+
+    def leaked(self, *_: object) -> None:
+        raise ReplayError(f"the function reads a Value at {user_line()}")
+
+    created = tested = leaked
+
+
 def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     graph = MachineGraph()
     inputs: list[Any] = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
@@ -102,7 +112,8 @@ def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     if clips:
         scale = scale * _clipping(ops.sqrt(squares) * scale, max_norm)
     state = tuple(rest[:states])
-    results = _results(rule, weight, total * scale, state, tuple(rest[states:]), rate, step)
+    with modes.switched(recorder=_NoValues()):
+        results = _results(rule, weight, total * scale, state, tuple(rest[states:]), rate, step)
     return Update(graph, [graph.node(result) for result in results], settings, clips)
 
 

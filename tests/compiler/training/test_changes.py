@@ -160,7 +160,14 @@ class Counting(Problem):
         return weight - rate * grad / self.ticks, state
 
 
-@pytest.mark.parametrize(("kind", "culprit"), [(Noisy, "`rng`"), (Counting, "ticks`")])
+class Peeking(Problem):
+    def rule(self, weight, grad, state, settings, rate, step):
+        return weight - rate * grad * self.weights[0].data, state
+
+
+@pytest.mark.parametrize(
+    ("kind", "culprit"), [(Noisy, "`rng`"), (Counting, "ticks`"), (Peeking, "a Value")]
+)
 def test_a_rule_with_chance_or_state_runs_once_a_step(kind, culprit):
     with pytest.warns(ac.EagerWarning, match=f"update rule.*{culprit}") as caught:
         np.testing.assert_allclose(kind().natively(3, id), kind().by_hand(3, id))
