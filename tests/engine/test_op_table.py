@@ -90,7 +90,7 @@ def test_the_gradient_as_a_graph_is_the_eager_one(op):
     for point in special_points(op):
         for operands in with_and_without_constants(point):
             xs = [x for x in operands if isinstance(x, Value)]
-            y = op(*operands)
+            y = +op(*operands)  # A pass cannot start from a `detach` itself.
             y.backward()
             for x, slope in zip(xs, ac.gradients(y, xs), strict=True):
                 assert same(slope.data, x.grad), operands
