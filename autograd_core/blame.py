@@ -27,6 +27,10 @@ class Line(NamedTuple):
         text = linecache.getline(self.file, self.number).strip()
         return f"{self.file}, line {self.number}" + (f": `{text}`" if text else "")
 
+    def brief(self) -> str:
+        """The same without the file's folder."""
+        return str(self).removeprefix(os.path.join(os.path.dirname(self.file), ""))
+
 
 def is_library(code: CodeType) -> bool:
     """Whether the code belongs to this project, NumPy or the standard library."""

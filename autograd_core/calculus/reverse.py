@@ -54,8 +54,12 @@ class Reverse:
 
     def run(self, root: int, targets: Sequence[int]) -> list[Any]:
         """The derivative of step `root` with respect to each target."""
-        found: dict[int, Any] = dict.fromkeys(targets, 0.0)
         self.send(root, 1.0, True)
+        return self.spread(targets)
+
+    def spread(self, targets: Sequence[int]) -> list[Any]:
+        """Pass on all that has been sent, and return each target's delta."""
+        found: dict[int, Any] = dict.fromkeys(targets, 0.0)
         while self._queue:
             step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
             delta, live = collect(self._inbox.pop(step))

@@ -165,7 +165,7 @@ class _Call:
         return map_values(peek, self.extras)
 
 
-class _Transformed:
+class Transformed:
     """A function of `(x, *args, **kwargs)` that derives its result from one call of `f`."""
 
     def __init__(self, f: Function, derive: Function) -> None:
@@ -181,7 +181,7 @@ class _Transformed:
         return self.__name__
 
 
-class _WithExtras(_Transformed):
+class _WithExtras(Transformed):
     """The same for an `f` that returns `(loss, extras)`. The pairs nest as JAX's do."""
 
     def __call__(self, x: Any, *args: Any, **kwargs: Any) -> Any:
@@ -190,7 +190,7 @@ class _WithExtras(_Transformed):
         return (answer, extras) if self._derive is _grad else ((answer[0], extras), answer[1])
 
 
-class _Directed(_Transformed):
+class _Directed(Transformed):
     """The same with a direction: a function of `(x, v, *args, **kwargs)`."""
 
     def __call__(self, x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
@@ -236,12 +236,12 @@ def grad(f: Function, *, has_aux: bool = False) -> Function:
 
     With `has_aux`, `f` returns `(loss, extras)` and the function gives `(gradient, extras)`.
     """
-    return (_WithExtras if has_aux else _Transformed)(f, _grad)
+    return (_WithExtras if has_aux else Transformed)(f, _grad)
 
 
 def value_and_grad(f: Function, *, has_aux: bool = False) -> Function:
     """Like `grad`, but gives `(value, gradient)`; with `has_aux`, `((value, extras), gradient)`."""
-    return (_WithExtras if has_aux else _Transformed)(f, _value_and_grad)
+    return (_WithExtras if has_aux else Transformed)(f, _value_and_grad)
 
 
 def jacobian(f: Function) -> Function:
@@ -249,12 +249,12 @@ def jacobian(f: Function) -> Function:
 
     Containers nest in the same order: `J[a][b]` is the Jacobian of `f(x)[a]` in `x[b]`.
     """
-    return _Transformed(f, _jacobian)
+    return Transformed(f, _jacobian)
 
 
 def hessian(f: Function) -> Function:
     """The second derivatives of `f`, laid out as `jacobian(grad(f))` would give them."""
-    return _Transformed(f, _hessian)
+    return Transformed(f, _hessian)
 
 
 def jvp(f: Function) -> Function:

@@ -5,6 +5,7 @@
 Each stage reads a `Graph` and is described in its module. `Program` and `Descent` drive them.
 """
 
+from autograd_core.compiler.capture.record import capturing
 from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
 from autograd_core.compiler.program import Program, compile
 from autograd_core.compiler.runtime.cluster import batch_gradient, cluster_gradient
@@ -19,6 +20,7 @@ __all__ = [
     "Program",
     "ReplayError",
     "batch_gradient",
+    "capturing",
     "cluster_gradient",
     "compile",
     "get_threads",

@@ -1,20 +1,46 @@
 """`Graph`, the one program form that every stage of the compiler reads and writes."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from autograd_core import ops
 from autograd_core.calculus.symbol import Symbol
 from autograd_core.op import Op, as_float
 
-# Kinds of node besides the ops of the table, and what each keeps as its detail.
-INPUT = "input"  # Its column in a row of inputs.
-WEIGHT = "weight"  # Which captured Value it is.
-CONSTANT = "constant"  # The number.
-PRODUCT = "product"  # The `View` that multiplies the vector of its operands.
-ELEMENT = "element"  # Which entry of its operand, a product, it is.
-ACCUMULATE = "accumulate"  # Where in the sums its operand is added up over the rows.
+
+class Kind(Enum):
+    """What a node is, if it is no op of the table. Each comment gives `(operands) detail`."""
+
+    INPUT = auto()  # () Its column in a row of inputs, or which variable of a loop it is.
+    WEIGHT = auto()  # () Which captured Value it is.
+    CONSTANT = auto()  # () The number.
+    PRODUCT = auto()  # (*vector) The `View` that multiplies it.
+    LOOP = auto()  # (*first values) The `Loop`.
+    ELEMENT = auto()  # (product or loop) Which of its results this is.
+    READ = auto()  # (index) Which table of plain numbers to read.
+    # Each row has arrays of its own, which start as zeros. These nodes keep their order.
+    LOAD = auto()  # (index) The array's name.
+    STORE = auto()  # (index, number, condition) The array's name.
+    GATHER = auto()  # (which captured Value) `WEIGHTS`.
+    SCATTER = auto()  # (which captured Value, term of its gradient, condition) `WEIGHTS`.
+    ACCUMULATE = auto()  # (term) Where in the sums it is added up over the rows.
+
+    __hash__ = object.__hash__  # An enum's own is written in Python.
+
+
+INPUT, WEIGHT, CONSTANT, PRODUCT, LOOP, ELEMENT = list(Kind)[:6]
+READ, LOAD, STORE, GATHER, SCATTER, ACCUMULATE = list(Kind)[6:]
+
+WEIGHTS = "weights"
+"""The name of the captured Values, as an array."""
+
+TRIP, GOING = 0, 1
+"""The first two variables of every loop."""
 
 
 class View(NamedTuple):
@@ -36,10 +62,13 @@ class View(NamedTuple):
 
 
 class Graph:
-    """A branch-free computation on one row. Nodes are numbers, and operands precede consumers."""
+    """A computation on one row. Nodes are numbers, and operands precede consumers.
+
+    It has no branches: both sides of a choice are computed, and `where` picks one.
+    """
 
     def __init__(self) -> None:
-        self.kinds: list[Any] = []
+        self.kinds: list[Op | Kind] = []
         self.operands: list[tuple[int, ...]] = []
         self.details: list[Any] = []
         self._constants: dict[Hashable, int] = {}
@@ -47,7 +76,7 @@ class Graph:
     def __len__(self) -> int:
         return len(self.kinds)
 
-    def add(self, kind: Any, operands: tuple[int, ...] = (), detail: Any = None) -> int:
+    def add(self, kind: Op | Kind, operands: tuple[int, ...] = (), detail: Any = None) -> int:
         """Append a node as it is."""
         self.kinds.append(kind)
         self.operands.append(operands)
@@ -93,8 +122,48 @@ class Graph:
             raise TypeError(f"expected a number, got {term!r:.60}")
         return self.constant(number)
 
+    def number(self, node: int) -> float | None:
+        """The node's value, if it is a constant."""
+        return self.details[node] if self.kinds[node] is CONSTANT else None
+
+    def nodes(self, kind: Op | Kind) -> list[int]:
+        """The nodes of one kind."""
+        return [node for node, own in enumerate(self.kinds) if own is kind]
+
+    def nested(self) -> Iterator["Graph"]:
+        """This graph and the bodies of its loops, to any depth."""
+        yield self
+        for node in self.nodes(LOOP):
+            yield from self.details[node].body.nested()
+
+    def arrays(self) -> set[Hashable]:
+        """The names of the arrays that it uses, in its loops too."""
+        return {
+            name
+            for graph in self.nested()
+            for kind, name in zip(graph.kinds, graph.details, strict=True)
+            if kind is LOAD or kind is STORE or kind is GATHER or kind is SCATTER
+        }
+
+    @property
+    def straight(self) -> bool:
+        """Whether it has neither loops nor arrays."""
+        return {LOOP, LOAD, STORE, GATHER, SCATTER}.isdisjoint(self.kinds)
+
+    @property
+    def steps(self) -> int:
+        """Roughly how many nodes a row runs, counting every trip."""
+        return len(self) + sum(self.details[node].steps for node in self.nodes(LOOP))
+
+    def copy_node(self, old: "Graph", node: int, copies: Sequence[int]) -> int:
+        """Append a node of another graph, given the copies of its operands."""
+        if old.kinds[node] is CONSTANT:
+            return self.constant(old.details[node])
+        operands = tuple([copies[operand] for operand in old.operands[node]])
+        return self.add(old.kinds[node], operands, old.details[node])
+
     def needed(self, roots: Iterable[int]) -> list[bool]:
-        """For each node, whether any of the roots depends on it."""
+        """For each node, whether any of the roots has it as an operand, however far back."""
         marks = [False] * len(self)
         for root in roots:
             marks[root] = True
@@ -114,8 +183,94 @@ class Graph:
     def key(self, size: int | None = None) -> Hashable:
         """Equal for two graphs only if their first `size` nodes are the same."""
         constants = [key for key, node in self._constants.items() if size is None or node < size]
-        parts = self.kinds[:size], self.operands[:size], self.details[:size], constants
-        return tuple(map(tuple, parts))
+        kinds, operands, details = self.kinds[:size], self.operands[:size], self.details[:size]
+        return tuple(kinds), tuple(operands), tuple(details), tuple(constants)
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A body that runs while `TRIP` is below a count and `GOING` is not 0.
+
+    The loop's node has an operand for each variable: its first value or, for `TRIP`, the count. Its
+    results are the variables' last values. A variable whose next value is itself never changes.
+    A variable with a width above 1 stands for that many, on which the body acts alike.
+    """
+
+    body: Graph
+    variables: tuple[int, ...]  # The body's inputs.
+    nexts: tuple[int, ...]
+    widths: tuple[int, ...]
+    most: float  # A bound on the trips, or infinity.
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """Each variable's places among the operands, and among the results."""
+        return [range(*ends) for ends in pairwise(accumulate(self.widths, initial=0))]
+
+    @cached_property
+    def carried(self) -> list[int]:
+        """The variables, after the first two, that a trip may change."""
+        return [i for i in range(2, len(self.nexts)) if self.nexts[i] != self.variables[i]]
+
+    @cached_property
+    def size(self) -> int:
+        """The nodes in the body, those of inner loops included."""
+        return sum(map(len, self.body.nested()))
+
+    @cached_property
+    def steps(self) -> int:
+        """Roughly how many nodes it runs in all. Without a bound, the trips are a guess."""
+        return int(self.most if self.most < math.inf else 100) * self.body.steps
+
+    @cached_property
+    def _key(self) -> Hashable:
+        return self.body.key(), self.variables, self.nexts, self.widths, self.most
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Loop) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+class LoopBuilder:
+    """Builds a loop's `body`, and then adds the loop to the `outer` graph."""
+
+    def __init__(self, outer: Graph, count: int, going: int, most: float) -> None:
+        self.outer, self.body, self._most = outer, type(outer)(), most
+        self._firsts: list[Sequence[int]] = []
+        self._nexts: dict[int, int] = {}
+        self.trip, self.going = self.variable(count), self.variable(going)
+
+    def variable(self, *firsts: int) -> int:
+        """A new variable, which starts as a node of the outer graph, or as several side by side."""
+        node = self.body.add(INPUT, (), len(self._firsts))
+        self._firsts.append(firsts)
+        self._nexts[node] = node
+        return node
+
+    def fixed(self, node: int) -> int:
+        """A node of the outer graph, as the body sees it."""
+        number = self.outer.number(node)
+        return self.variable(node) if number is None else self.body.constant(number)
+
+    def update(self, variable: int, node: int) -> None:
+        """Say what a variable holds on the next trip."""
+        self._nexts[variable] = node
+
+    def finish(self) -> int:
+        """The loop's node."""
+        widths = tuple(map(len, self._firsts))
+        variables, nexts = tuple(self._nexts), tuple(self._nexts.values())
+        self._loop = Loop(self.body, variables, nexts, widths, self._most)
+        operands = tuple([node for firsts in self._firsts for node in firsts])
+        self._node = self.outer.add(LOOP, operands, self._loop)
+        return self._node
+
+    def result(self, variable: int, lane: int = 0) -> int:
+        """A variable's last value, in the outer graph. The loop must be finished."""
+        place = self._loop.spans[self.body.details[variable]][lane]
+        return self.outer.add(ELEMENT, (self._node,), place)
 
 
 class Term(Symbol):
@@ -131,3 +286,9 @@ class Term(Symbol):
         graph = self.graph
         nodes = [x.node if type(x) is Term else graph.node(x) for x in operands]
         return Term(graph, graph.apply(op, tuple(nodes)))
+
+
+def decide(cut: Any) -> Any:
+    """A condition as a bool if it is known now, and otherwise as it is."""
+    number = cut.graph.number(cut.node) if isinstance(cut, Term) else cut
+    return cut if number is None else bool(number)

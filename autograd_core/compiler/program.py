@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,78 +10,117 @@ import numpy as np
 from autograd_core import modes
 from autograd_core.arrays.bulk import add_grad, get_data
 from autograd_core.calculus import transforms
+from autograd_core.calculus.structure import Structure, flatten, map_values
 from autograd_core.calculus.transforms import Function
+from autograd_core.compiler import costs
+from autograd_core.compiler.capture.record import Outputs, Subject
 from autograd_core.compiler.passes import derive
-from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.runtime import mean
 from autograd_core.compiler.runtime.inputs import as_floats
-from autograd_core.compiler.runtime.kernel import Floats, Indices, Kernel
-from autograd_core.compiler.runtime.paths import Path, Paths, naming_row
+from autograd_core.compiler.runtime.kernel import Floats, Given, Indices
+from autograd_core.compiler.runtime.paths import (
+    DOUBTFUL,
+    Args,
+    Path,
+    Paths,
+    naming_row,
+    require_same_form,
+)
 from autograd_core.compiler.runtime.shortcut import one_row
-from autograd_core.value import Value
+from autograd_core.value import Value, peek
 
 
 class _Query(NamedTuple):
     """One thing to ask of a function, natively and eagerly. Either way the answer is flat."""
 
-    task: Callable[[Model], derive.Task]
-    eager: Callable[[Paths, Floats], Any]
+    task: derive.TaskMaker
+    eager: Callable[[Function], Function]  # A transform, for a function of a flat array.
     size: Callable[[int, int], int]  # Of the answer, from the numbers of inputs and outputs.
     one_output: bool = False
 
 
-def _by(transform: Callable[[Function], Function]) -> Callable[[Paths, Floats], Any]:
-    def eager(paths: Paths, row: Floats) -> Any:
-        answer = transform(paths.f)(row[0] if paths.scalar else row)
-        return np.append(*answer) if isinstance(answer, tuple) else np.ravel(answer)
-
-    return eager
+def _value(f: Function) -> Function:
+    return lambda x: get_data(f(list(map(Value, x.tolist()))))
 
 
-_VALUE = _Query(derive.value_task, lambda paths, x: get_data(paths.eagerly(x)[0]), lambda n, m: m)
-_GRADIENT = _Query(derive.gradient_task, _by(transforms.value_and_grad), lambda n, m: 1 + n, True)
-_JACOBIAN = _Query(derive.jacobian_task, _by(transforms.jacobian), lambda n, m: m * n)
-_HESSIAN = _Query(derive.hessian_task, _by(transforms.hessian), lambda n, m: n * n, True)
+_VALUE = _Query(derive.value_task, _value, lambda n, m: m)
+_GRADIENT = _Query(derive.gradient_task, transforms.value_and_grad, lambda n, m: 1 + n, True)
+_JACOBIAN = _Query(derive.jacobian_task, transforms.jacobian, lambda n, m: m * n)
+_HESSIAN = _Query(derive.hessian_task, transforms.hessian, lambda n, m: n * n, True)
+_JVP = _Query(derive.jvp_task, transforms.jvp, lambda n, m: m)
+_HVP = _Query(derive.hvp_task, transforms.hvp, lambda n, m: n, True)
 
 
-def compile(f: Function, x0: Any, *, strict: bool = True, cache: bool = False) -> "Program":
-    """Record the pure function `f` at `x0`, a number or a flat sequence.
+class _Answer(NamedTuple):
+    numbers: Floats  # Flat for one `x`, and a table for rows.
+    structure: Structure  # Of the function's result.
+    extras: Any = None
 
+
+def compile(
+    f: Function,
+    x0: Any,
+    *args: Any,
+    has_aux: bool = False,
+    strict: bool = True,
+    cache: bool = False,
+) -> "Program":
+    """Record the pure function `f(x0, *args)`, with its loops and tests.
+
+    `x0` and `has_aux` are as for `grad`, and `args` are data, which each call gives again.
     Raises `ReplayError` if a recording could give a stale answer; without `strict`, the program
     runs eagerly instead and warns once. With `cache`, its native code outlives it for a while, so
     that recording the same function again does not compile it again.
     """
-    return Program(f, x0, strict, cache)
+    return Program(f, x0, strict, cache, args, has_aux)
 
 
 class Program:
     """A recorded function. It gives the eager answer or an error, never a stale one.
 
-    Each method takes an `x` shaped like `x0`, or an array of such rows for one result a row.
+    Each method takes an `x` shaped like `x0`, and then the further arguments. Where `x0` is a
+    number or an array, `x` can also be an array of such rows, for one result a row.
     """
 
-    def __init__(self, f: Function, x0: Any, strict: bool = True, cache: bool = False) -> None:
+    _args: Args = ()
+    _has_aux = False
+
+    def __init__(
+        self,
+        f: Function,
+        x0: Any,
+        strict: bool = True,
+        cache: bool = False,
+        args: Args = (),
+        has_aux: bool = False,
+    ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to compile, got {f!r:.60}")
-        self._x0 = as_floats(x0, "x0").copy()
-        if self._x0.ndim > 1 or not self._x0.size:
-            raise ValueError(f"x0 must be a number or a flat sequence, got shape {self._x0.shape}")
-        self._f, self._strict, self._cache = f, strict, cache
-        self._x_shape = self._x0.shape
-        self._recorded: Paths | None = self._record(self._x0.ravel())
+        structure = flatten(x0, "x0")[0]
+        if not structure.size:
+            raise ValueError("x0 has no numbers in it")
+        row = structure.floats(x0) if structure.shape is None else as_floats(x0, "x0").flatten()
+        self._f, self._strict, self._cache, self._has_aux = f, strict, cache, has_aux
+        self._x0, self._args, self._x_shape = structure.build(row), args, structure.shape
+        self._recorded: Paths | None = self._record(row, args)
 
-    def _record(self, row: Floats) -> Paths:
-        return Paths(self._f, row, not self._x_shape, self._strict, self._cache)
+    @cached_property
+    def _x(self) -> Structure:
+        return flatten(self._x0)[0]
+
+    def _record(self, row: Floats, args: Args) -> Paths:
+        self._args, self._rent, self._reused = args, 0.0, False
+        return Paths(Subject(self._f, self._x, self._has_aux), row, args, self._strict, self._cache)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
         # not be whole yet.
-        return vars(self) | {"_recorded": None}
+        return {name: x for name, x in vars(self).items() if name != "_x"} | {"_recorded": None}
 
     @property
     def _paths(self) -> Paths:
         if self._recorded is None:
-            self._recorded = self._record(self._x0.ravel())
+            self._recorded = self._record(self._x.floats(self._x0), self._args)
         return self._recorded
 
     @property
@@ -92,125 +131,195 @@ class Program:
     @property
     def captured(self) -> list[Value]:
         """The `Value`s from outside that the recorded paths read."""
-        return list({value: None for path in self._paths.all for value in path.captured})
+        return list({x.serial: x for path in self._paths.all for x in path.captured}.values())
 
-    def __call__(self, x: Any) -> Any:
-        """The function's value."""
-        return _shaped(self._answer(_VALUE, x), self._paths.shape)
+    def __call__(self, x: Any, *args: Any) -> Any:
+        """The function's value; with `has_aux`, that and the extras."""
+        numbers, structure, extras = self._answer(_VALUE, x, args)
+        return (structure.build(numbers), extras) if self._has_aux else structure.build(numbers)
 
-    def value_and_grad(self, x: Any) -> tuple[Any, Any]:
-        """The function's value, and its gradient in `x`."""
-        pair: tuple[Any, Any] | None = one_row(
-            self._recorded, derive.gradient_task, x, self._x_shape, True
-        )
-        if pair is not None:
-            return pair
-        answer = self._answer(_GRADIENT, x)
-        if answer.ndim == 1:
-            return answer.item(0), answer[1:] if self._x_shape else answer.item(1)
-        return answer[:, 0].copy(), _shaped(answer[:, 1:], self._x_shape)
+    def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:
+        """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
+        if not self._has_aux:
+            pair: tuple[Any, Any] | None = one_row(
+                self._recorded, derive.gradient_task, x, args, self._x_shape, True
+            )
+            if pair is not None:
+                return pair
+        numbers, _, extras = self._answer(_GRADIENT, x, args)
+        value = numbers.item(0) if numbers.ndim == 1 else numbers[:, 0].copy()
+        gradient = self._x.build(np.ascontiguousarray(numbers[..., 1:]))
+        return ((value, extras) if self._has_aux else value), gradient
 
-    def grad(self, x: Any) -> Any:
-        """The gradient in `x`."""
-        return self.value_and_grad(x)[1]
+    def grad(self, x: Any, *args: Any) -> Any:
+        """The gradient in `x`; with `has_aux`, that and the extras."""
+        value, gradient = self.value_and_grad(x, *args)
+        return (gradient, value[1]) if self._has_aux else gradient
 
-    def jacobian(self, x: Any) -> Any:
+    def jacobian(self, x: Any, *args: Any) -> Any:
         """The gradient in `x` of each output."""
-        return _shaped(self._answer(_JACOBIAN, x), self._paths.shape + self._x_shape)
+        numbers, structure, _ = self._answer(_JACOBIAN, x, args)
+        return self._blocks(structure, numbers)
 
-    def hessian(self, x: Any) -> Any:
+    def hessian(self, x: Any, *args: Any) -> Any:
         """The second derivatives in `x`."""
-        return _shaped(self._answer(_HESSIAN, x), self._x_shape * 2)
+        return self._blocks(self._x, self._answer(_HESSIAN, x, args).numbers)
 
-    def backward(self, rows: Any) -> float:
+    def jvp(self, x: Any, v: Any, *args: Any) -> Any:
+        """The derivative along `v`, which is shaped like `x`."""
+        numbers, structure, _ = self._answer(_JVP, x, args, [v])
+        return structure.build(numbers)
+
+    def hvp(self, x: Any, v: Any, *args: Any) -> Any:
+        """The Hessian times `v`. It fits SciPy's `hessp`."""
+        return self._x.build(self._answer(_HVP, x, args, [v]).numbers)
+
+    def backward(self, rows: Any, *args: Any) -> float:
         """The mean of the function over the rows. Adds its gradient to what it captured."""
-        table, _ = self._prepare(rows)
-        self._paths.require_one_output("backward")
-        if not len(table):
-            raise ValueError("backward needs at least one row")
-        shares = mean.Shares(self._paths, table, np.arange(len(table))).found
+        shares, count = self._shares(rows, args, "backward")
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
-                    add_grad(values, gradient / len(table))
+                    add_grad(values, gradient / count)
             else:
                 values = [value for share in shares for value in share.values]
                 gradient = np.concatenate([share.gradient for share in shares])
-                mean.handed_on(values, gradient / len(table)).backward()
-        return sum(share.loss for share in shares) / len(table)
+                mean.handed_on(values, gradient / count).backward()
+        return sum(share.loss for share in shares) / count
 
     def __repr__(self) -> str:
         name, paths = getattr(self._f, "__name__", type(self._f).__name__), self._paths.all
-        counts = {"input": self._x0.size, "output": math.prod(self._paths.shape)}
+        counts = {"input": self._x.size, "output": self._paths.structure.size}
         if self.native:
-            counts["op"] = sum(path.recording.ops for path in paths)
+            counts["node"] = sum(path.recording.ops for path in paths)
             counts |= {"captured value": len(self.captured), "path": len(paths)}
         facts = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items()]
         return f"<Program {name}: {', '.join(facts)}, {'native' if self.native else 'eager'}>"
 
-    def _prepare(self, x: Any) -> tuple[Floats, bool]:
-        """`x` as rows, and whether it was a single one. Records again if a variable was rebound."""
-        array = as_floats(x, "x")
-        single = array.shape == self._x_shape
-        if not single and array.shape[1:] != self._x_shape:
-            expected = f"{self._x0.size} inputs" if self._x_shape else "a number"
-            got = f"{array.shape[-1]} (shape {array.shape})" if array.ndim else "a number"
-            raise ValueError(f"the program was recorded on {expected}, but was given {got}")
-        rows = array.reshape(-1, self._x0.size)
-        if len(rows) and self._paths.watch.rebound():
-            self._recorded = self._record(rows[0])
-        return rows, single
+    def __str__(self) -> str:
+        """Also what became of each loop and test."""
+        paths = self._paths
+        notes = {line: what for path in paths.all for line, what in path.recording.notes}
+        lines = [f"{line.brief()}: {what}" for line, what in sorted(notes.items())]
+        return "\n  ".join(
+            [repr(self), *(lines if self.native else [f"eager, as {paths.refusal}"])]
+        )
 
-    def _answer(self, query: _Query, x: Any) -> Floats:
-        """The flat answer for one `x`, or a table of them for rows."""
-        answer: Floats | None = one_row(self._recorded, query.task, x, self._x_shape, False)
-        if answer is not None:
-            return answer
-        rows, single = self._prepare(x)
+    def _blocks(self, structure: Structure, numbers: Floats) -> Any:
+        shape = *numbers.shape[:-1], structure.size, self._x.size
+        return structure.blocks(self._x, numbers.reshape(shape))
+
+    def _rows(self, x: Any, name: str) -> tuple[Floats, bool]:
+        """`x` as rows, and whether it was a single one."""
+        shape = self._x_shape
+        if shape is None:
+            return self._x.floats(x, name)[None], True
+        array = as_floats(x, name)
+        if shape not in (array.shape, array.shape[1:]):
+            expected = f"{math.prod(shape)} inputs" if len(shape) == 1 else self._x
+            got = f"{array.shape[-1]} (shape {array.shape})" if array.ndim else "a number"
+            raise ValueError(
+                f"the program was recorded on {expected}, but was given {got} as {name}"
+            )
+        return array.reshape(-1, self._x.size), array.shape == shape
+
+    def _current(self, rows: Floats, args: Args) -> tuple[Paths, bool]:
+        """The paths, and whether they hold. Out-of-date ones are replaced once that pays."""
         paths = self._paths  # Once, as another thread may record again.
+        if not len(rows) or paths.holds_for(args):
+            return paths, True
+        self._rent += len(rows) * paths.prices.row
+        _, recording, compiling = paths.prices
+        if not costs.repays(self._rent, recording + compiling * (not self._reused)):
+            return paths, False
+        self._recorded = fresh = self._record(rows[0, : self._x.size], args)
+        fresh.succeed(paths)
+        self._reused = fresh.root is not None and bool(fresh.root.kernels.made)
+        return fresh, True
+
+    def _shares(self, rows: Any, args: Args, purpose: str) -> tuple[list[mean.Share], int]:
+        """The shares of the function's sum over rows, and how many rows there are."""
+        table, _ = self._rows(rows, "x")
+        paths, holds = self._current(table, args)
+        paths.require_one_output(purpose)
+        if not len(table):
+            raise ValueError(f"{purpose} needs at least one row")
+        order = np.arange(len(table))
+        return mean.Shares(paths, table, order, args, eager=not holds).found, len(table)
+
+    def _answer(self, query: _Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
+        paths = self._recorded
+        if paths is not None and not (self._has_aux or directions):
+            numbers = one_row(paths, query.task, x, args, self._x_shape, False)
+            if numbers is not None:
+                return _Answer(numbers, paths.structure)
+        rows, single = self._rows(x, "x")
+        for v in directions:
+            along, lone = self._rows(v, "v")
+            if not lone and (single or len(along) != len(rows)):
+                raise ValueError(f"v has {len(along)} rows, and x must have as many")
+            rows = np.hstack([rows, np.broadcast_to(along, rows.shape)])
+        if paths is not None and single and not self._has_aux:
+            numbers = one_row(paths, query.task, rows[0], args, rows.shape[1:], False)
+            if numbers is not None:
+                return _Answer(numbers, paths.structure)
+
+        paths, holds = self._current(rows, args)
         if query.one_output:
             paths.require_one_output("a gradient or Hessian")
-        table = np.empty((len(rows), query.size(self._x0.size, math.prod(paths.shape))))
-        doubtful: list[int] = []
-
-        def run(path: Path, order: Indices) -> Floats | None:
-            kernel = path.kernel(query.task, not single)
-            launch = partial(_run_passes, kernel) if kernel.passes else kernel.run
-            passed = launch(rows, order, get_data(path.captured), table)
-            if not kernel.exact:
-                doubts = ~np.isfinite(table[order]).all(axis=1) & (passed == path.guards)
-                doubtful.extend(order[doubts].tolist())
-            return passed if path.guards else None
-
-        order = np.arange(len(rows))
-        if len(rows) and modes.current().detector is None:
-            order = paths.route(rows, order, run)
-        for i in [*order.tolist(), *doubtful]:
+        table, extras, left = (
+            self._natively(query, paths, rows, args, single)
+            if holds
+            else (None, {}, range(len(rows)))
+        )
+        structure = paths.structure
+        for i in left:
             with naming_row(i, len(rows)), modes.no_grad():
-                answer = query.eager(paths, rows[i])
-                if len(answer) != table.shape[1]:
-                    raise ValueError("the function no longer returns as many outputs as it did")
-                table[i] = answer
-        return table[0] if single else table
+                numbers, (found, _, extras[i]) = self._eagerly(query, paths.subject, rows[i], args)
+                if table is None or (paths.root is None and not i):
+                    table, structure = np.empty((len(rows), len(numbers))), found
+                require_same_form(structure, found)
+                table[i] = numbers
+        assert table is not None
+        listed = [extras[i] for i in range(len(rows))] if self._has_aux else [None]
+        return (
+            _Answer(table[0], structure, listed[0]) if single else _Answer(table, structure, listed)
+        )
 
+    def _natively(
+        self, query: _Query, paths: Paths, rows: Floats, args: Args, single: bool
+    ) -> tuple[Floats, dict[int, Any], Any]:
+        """A table of answers, each row's extras, and the rows that are left for eager mode."""
+        size, extras = query.size(self._x.size, paths.structure.size), {}
+        table = np.empty((len(rows), size))
 
-def _run_passes(
-    kernel: Kernel, rows: Floats, order: Indices, weights: Floats, table: Floats
-) -> Floats:
-    """`kernel.run`, for a kernel that gives one line of a Jacobian at a time."""
-    seeded = np.empty((len(order), kernel.passes, kernel.inputs))
-    seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(kernel.passes)
-    flat = seeded.reshape(-1, kernel.inputs)
-    in_place = len(order) == len(rows) and not kernel.transposed
-    lines = (table if in_place else np.empty_like(table[: len(order)])).reshape(len(flat), -1)
-    passed = kernel.run(flat, np.arange(len(flat)), weights, lines)
-    if not in_place:
-        matrices = lines.reshape(len(order), kernel.passes, -1)
-        table[order] = (matrices.mT if kernel.transposed else matrices).reshape(len(order), -1)
-    return passed[:: kernel.passes]
+        def run(path: Path, order: Indices, given: Given) -> Floats:
+            kernel = path.kernel(query.task, not single)
+            with_extras = kernel.columns > size and not kernel.passes
+            results = np.empty((len(rows), kernel.columns)) if with_extras else table
+            passed = kernel.run(rows, order, given, results)
+            if with_extras:
+                table[order] = results[order, :size]
+            if not kernel.exact and not np.isfinite(slopes := results[:, kernel.slopes]).all():
+                passed[~np.isfinite(slopes[order]).all(axis=1) & (passed == path.guards)] = DOUBTFUL
+            for i in order[passed == path.guards].tolist() if self._has_aux else ():
+                wanted = query in (_VALUE, _GRADIENT)
+                extras[i] = wanted and path.recording.rebuild_extras(results[i, size:].tolist())
+            return passed
 
+        return table, extras, paths.route(rows, np.arange(len(rows)), args, run)
 
-def _shaped(answer: Floats, shape: tuple[int, ...]) -> Any:
-    if answer.ndim == 1:
-        return answer if len(shape) == 1 else answer.reshape(shape) if shape else answer.item()
-    return np.ascontiguousarray(answer).reshape(len(answer), *shape)
+    def _eagerly(
+        self, query: _Query, subject: Subject, row: Floats, args: Args
+    ) -> tuple[Floats, Outputs]:
+        calls: list[Outputs] = []
+
+        def flat(inputs: Any) -> Any:
+            calls.append(subject.call(list(inputs), args))
+            if query.one_output:
+                require_same_form(flatten(0.0)[0], calls[0].structure)
+            return calls[0].items[0] if query.one_output else calls[0].items
+
+        answer = query.eager(flat)(*row.reshape(-1, self._x.size))
+        numbers = np.append(*answer) if isinstance(answer, tuple) else np.ravel(answer)
+        return numbers, calls[0]._replace(extras=map_values(peek, calls[0].extras))

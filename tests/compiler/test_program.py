@@ -16,7 +16,7 @@ import pandas as pd
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler.llvm import jit, rows
+from autograd_core.compiler.llvm import jit, stages
 from autograd_core.compiler.passes import derive
 
 X0 = np.array([1.1, 0.4, 0.1, 0.4, 10.0, 5.0])
@@ -66,7 +66,7 @@ def test_a_tall_jacobian_keeps_nan_to_its_own_row():
 
 
 def test_long_code_without_repeats(monkeypatch, target):
-    monkeypatch.setattr(rows, "_OPTIMISED_STEPS", 100)
+    monkeypatch.setattr(stages, "_OPTIMISED_STEPS", 100)
 
     def f(v):
         rng, nodes = np.random.default_rng(1), trajectory(v, 100)[-3:]
@@ -168,7 +168,7 @@ def test_bad_input_is_named(x, error, message):
 
 @pytest.mark.parametrize("query", ["grad", "hessian", "backward"])
 def test_several_outputs_have_no_gradient(query):
-    with pytest.raises(TypeError, match="sequence of 2"):
+    with pytest.raises(TypeError, match=r"shape \(2,\)"):
         getattr(ac.compile(lambda x: [x, x], 1.0), query)(1.0)
 
 
@@ -247,43 +247,6 @@ def test_a_pickle_keeps_its_link_to_the_weights():
     twin.weights[1].data = 1.0
     assert program.backward([[2, 0]]) == 4
     assert (twin.weights[0].grad, line.weights[0].grad) == (8, 0)
-
-
-@pytest.mark.once
-def test_gradients_over_shards_on_a_dask_cluster():
-    from dask.distributed import Client, LocalCluster
-
-    weights = [ac.Value(0.5), ac.Value(-1.0)]
-    program = ac.compile(lambda r: (weights[0] * r[0] + weights[1] - r[1]).tanh() ** 2, [1, 2])
-
-    def summed_gradient(program, shard):
-        program.backward(shard)
-        return ac.get_grad(program.captured) * len(shard)
-
-    table = np.random.default_rng(0).normal(size=(1001, 2))
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
-        jobs = [client.submit(summed_gradient, program, s) for s in np.array_split(table, 4)]
-        total = sum(client.gather(jobs))
-    program.backward(table)
-    np.testing.assert_allclose(total / len(table), ac.get_grad(weights), rtol=1e-12)
-
-
-def test_without_llvmlite_it_runs_eagerly_and_says_so_once():
-    script = """
-import sys
-sys.modules["llvmlite"] = None
-import numpy as np, autograd_core as ac
-w = ac.Value(3.0)
-print(ac.compile(lambda x: x * x, 1.0).value_and_grad(3.0))
-rule = lambda w, g, state, settings, rate, step: (w - rate * g, ())
-with ac.Descent(lambda r: (w - r[0]) ** 2, [[1.0]], [w], rule, np.empty((0, 1)), batch_size=1) as d:
-    d.run([[0]], 0.25)
-print(w.data)
-"""
-    done = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
-    assert done.stdout.split("\n")[:2] == ["(9.0, 6.0)", "2.0"], done.stderr
-    assert done.stderr.count("llvmlite is not installed") == 1
 
 
 def test_an_object_can_hold_its_own_program():

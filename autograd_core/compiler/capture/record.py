@@ -1,33 +1,56 @@
-"""Run a function on `Value`s and write down what it did, as a `Graph`.
-
-The graph is the forward pass exactly as it ran. Nothing is merged or reordered before it is
-differentiated, so its gradient meets the same infinities and NaNs as the eager one.
-"""
+"""Run a function on `Value`s, and write down what it did as a `Recording`."""
 
 import operator
-from collections.abc import Hashable, Sequence
+import sys
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from autograd_core import modes
-from autograd_core.blame import Line, user_line
-from autograd_core.calculus.transforms import Function, as_argument, as_outputs
+from autograd_core.blame import Line, is_library, user_line
+from autograd_core.calculus.reverse import dependents
+from autograd_core.calculus.structure import Structure, flatten, map_values
+from autograd_core.calculus.transforms import Function, split_extras
+from autograd_core.compiler.capture.feed import Feed
+from autograd_core.compiler.capture.python import interpreter
+from autograd_core.compiler.capture.recorder import Escape, Guard, Raises, Recorder
+from autograd_core.compiler.capture.symbolic.control import Control, Plan
+from autograd_core.compiler.capture.symbolic.numbers import Number
+from autograd_core.compiler.capture.symbolic.tables import Tabler
 from autograd_core.compiler.errors import ReplayError
-from autograd_core.compiler.graph import INPUT, WEIGHT, Graph, Term
+from autograd_core.compiler.graph import LOAD, LOOP, Graph
 from autograd_core.op import Op
-from autograd_core.value import Value, now, peek
+from autograd_core.value import Value
 
-MAX_OPS = 2_000_000
+F = TypeVar("F", bound=Callable[..., Any])
 
 
-class Guard(NamedTuple):
-    """One `if` or `while` on a `Value`, or one use of it as an index."""
+@dataclass(frozen=True)
+class Subject:
+    """A function as it is to be called: on an `x` of this structure, and further arguments."""
 
-    outcome: bool | int
-    line: Line
-    size: int  # The graph and the captured Values up to these counts came before the branch.
-    captured: int
+    f: Function
+    structure: Structure
+    has_aux: bool = False
+
+    def call(self, inputs: list[Value], args: Sequence[Any]) -> "Outputs":
+        """A plain call."""
+        return self.outputs(self.f(self.structure.build(inputs), *args))
+
+    def outputs(self, result: Any) -> "Outputs":
+        """What the function returned, taken apart."""
+        result, extras = split_extras(result) if self.has_aux else (result, None)
+        structure, items = flatten(result, "the function's result")
+        return Outputs(structure, [x if isinstance(x, Value) else Value(x) for x in items], extras)
+
+
+class Outputs(NamedTuple):
+    structure: Structure
+    items: list[Value]
+    extras: Any
 
 
 @dataclass
@@ -35,19 +58,25 @@ class Recording:
     """One path through a function."""
 
     graph: Graph
-    inputs: int  # The inputs are the graph's first nodes.
+    given: list[Value]  # The inputs, which are the graph's first nodes.
     outputs: list[int]
-    scalar: bool  # Whether the function returned a bare number.
+    structure: Structure  # Of the outputs.
+    extras: list[int]
+    rebuild_extras: Callable[[Sequence[float]], Any]
     guards: list[Guard]
     passed: int  # The node that counts the guards a row passes before it fails one.
     captured: list[Value]
-    ops: int
+    feed: Feed
+    live: list[Any]  # The arrays that it reads in place, and in no other way.
+    ops: int  # How many were recorded...
+    eager_ops: int  # ...and about how many an eager call makes.
     definitions: tuple[tuple[Op, Hashable], ...]  # What the rules of the user's own ops came to.
+    notes: list[tuple[Line, str]]  # What became of each loop and test.
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for two recordings only if the same native code serves both."""
-        shape = *self.outputs, self.scalar, self.passed, len(self.guards)
+        shape = *self.outputs, self.structure, *self.extras, self.passed, len(self.guards)
         return self.graph.key(), shape, self.definitions
 
     def parting(self, other: "Recording") -> int | None:
@@ -55,17 +84,23 @@ class Recording:
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
             if mine.outcome != theirs.outcome:
                 same = self.graph.key(mine.size) == other.graph.key(theirs.size)
-                if same and identical(self.captured[: mine.captured], other.captured):
+                same = same and identical(self.captured[: mine.captured], other.captured)
+                if same and self._has_tables_of(other, mine.tables):
                     return index
                 break
         else:
-            if self.key == other.key and identical(self.captured, other.captured):
+            same = self.key == other.key and identical(self.captured, other.captured)
+            if same and self._has_tables_of(other, None):
                 return None
         raise ReplayError(
             "two recordings of the function disagree, though no test of a Value led them apart. "
-            "It draws random numbers, or reads an attribute or array that has changed. Pass such "
-            "data in x or hold it in a Value, or compile the function again"
+            "It draws random numbers, or reads something else that changes from call to call. "
+            "Pass such data as an argument"
         )
+
+    def _has_tables_of(self, other: "Recording", count: int | None) -> bool:
+        pairs = zip(self.feed.fixed[:count], other.feed.fixed, strict=False)
+        return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in pairs)
 
 
 def identical(values: Sequence[Value], others: Sequence[Value]) -> bool:
@@ -73,109 +108,150 @@ def identical(values: Sequence[Value], others: Sequence[Value]) -> bool:
     return len(values) <= len(others) and all(map(operator.is_, values, others))
 
 
-def record(f: Function, row: Sequence[float], scalar: bool) -> Recording:
-    """Run `f` once at a row."""
+def capturing(f: F) -> F:
+    """`f`, for library code to call, so that a recording captures its loops and tests too."""
+    recorder = modes.current().recorder
+    return f if recorder is None else recorder.follow(f)
+
+
+class Unwatched(Exception):
+    """Some arguments have turned out to be part of the recording, and must be watched."""
+
+
+def record(
+    subject: Subject, row: Sequence[float], args: tuple[Any, ...], plan: Plan, watched: list[Any]
+) -> Recording:
+    """Record a call, capturing all that can be. The plan keeps what had to be given up."""
     if modes.current().recorder is not None:
         modes.current().recorder.leaked("records another function")
-    recorder = _Recorder(row)
+    while True:
+        size = plan.size
+        try:
+            recording = _attempt(subject, row, args, plan, watched)
+        except Escape as escape:
+            _give_up(plan, escape)
+        else:
+            if plan.size == size:  # Otherwise it has the remains of what was given up.
+                return recording
+
+
+def _give_up(plan: Plan, escape: Escape) -> None:
+    fresh = [origin for origin in escape.origins if origin not in plan.banned]
+    if "careless" in fresh:
+        plan.careful = True
+    elif fresh:
+        # Loops and tests go first, as an argument that is given up costs a recording a call.
+        sites = [origin for origin in fresh if type(origin) is not tuple]
+        plan.banned |= dict.fromkeys(sites or fresh, escape.reason)
+    else:
+        plan.native = escape.reason
+
+
+def _attempt(
+    subject: Subject, row: Sequence[float], args: tuple[Any, ...], plan: Plan, watched: list[Any]
+) -> Recording:
+    recorder, feed = Recorder(plan.careful), Feed(args)
+    recorder.inputs = list(map(Value, row))
+    control = Control(recorder, plan)
     with modes.switched(grad=True, recorder=recorder, detector=None):
-        result = f(as_argument(recorder.inputs, scalar))
+        tabler = Tabler(control, feed)
+        given = [subject.structure.build(recorder.inputs), *tabler.arguments()]
+        if not all(any(x is known for known in watched) for x in feed.constants):
+            watched[:] = feed.constants
+            raise Unwatched
+        casts: dict[int, type] = {}
+        live: list[Any] = []
+        if plan.native is not None:
+            result = subject.f(*given)
+        else:
+            result, live = _interpreted(subject.f, given, tabler, casts)
     if recorder.refusal is not None:
         raise ReplayError(recorder.refusal)
-    return recorder.finish(*as_outputs(result))
+
+    structure, outputs, extras = subject.outputs(result)
+    found: list[Value] = []
+    map_values(found.append, extras)
+    kinds = [casts.get(value.serial, float) for value in found]
+    graph, nodes, guards, passed = recorder.finish([*outputs, *found])
+    if not plan.careful and not graph.straight:
+        # The results of a loop were only guessed, so a guard cannot yet know its outcome.
+        guessed = dependents(graph.operands, [*graph.nodes(LOOP), *graph.nodes(LOAD)])
+        if any(
+            guessed[x] and g.required is None for x, g in zip(recorder.tests, guards, strict=True)
+        ):
+            raise Escape(frozenset(["careless"]), "")
+    feed.finish(recorder.tables)
+
+    notes = dict(control.notes.values())
+    notes |= {g.line: "guarded" for g in guards if g.required is None and g.line not in notes}
+    if plan.native:
+        notes[control.line] = f"unrolled and guarded throughout, as {plan.native}"
+    return Recording(
+        graph,
+        recorder.inputs,
+        nodes[: len(outputs)],
+        structure,
+        nodes[len(outputs) :],
+        partial(_rebuilt, map_values(lambda _: Value(0.0), extras), kinds),
+        guards,
+        passed,
+        recorder.captured,
+        feed,
+        live,
+        sum(map(len, graph.nested())),
+        len(recorder.body.events) + recorder.body.skipped,
+        tuple(recorder.vetted.items()),
+        sorted(notes.items()),
+    )
 
 
-class _Recorder:
-    """Hears from the engine of everything that this thread does with `Value`s."""
+def _interpreted(
+    f: Function, given: list[Any], tabler: Tabler, casts: dict[int, type]
+) -> tuple[Any, list[Any]]:
+    """The function's result in `Value`s, and the arrays that are read only in place."""
+    recorder, control = tabler.recorder, tabler.control
+    package = str(getattr(getattr(f, "func", f), "__module__", "")).partition(".")[0]
+    calls = interpreter.Interpreter(tabler, package).calls
+    recorder.follow, recorder.line = calls.follow, partial(_line, control)
+    _own(given[0], control)
 
-    def __init__(self, row: Sequence[float]) -> None:
-        self.start = now()
-        self.inputs = [Value(number) for number in row]
-        self.events: list[Any] = []  # Nodes, and for each test a tuple.
-        self.refusal: str | None = None
-        self.graph = Graph()
-        self.nodes = {x.serial: self.graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
-        self.captured: list[Value] = []
-        self.vetted: dict[Op, Hashable] = {}
+    def unboxed(number: Number) -> Value:
+        value = +number.value
+        if number.boxed is False and len(number.kinds) == 1:
+            (casts[value.serial],) = number.kinds
+        return value
 
-    def created(self, event: object) -> None:
-        self.events.append(event)
-        if len(self.events) > MAX_OPS:
-            self.events.clear()  # The traceback would keep them all.
-            raise RuntimeError(
-                f"recording stopped at its limit of {MAX_OPS:,} operations, at {user_line()}. "
-                "Is there a loop that never ends?"
-            )
-
-    def tested(self, condition: Value, outcome: bool | int) -> None:
-        self.created((condition, outcome, user_line()))
-
-    def leaked(self, what: str) -> None:
-        self.refusal = self.refusal or (
-            f"the function {what} at {user_line()}, and a recording cannot replay that. "
-            "Compute with the Value itself; v.detach() gives its number without the gradient"
-        )
-
-    def finish(self, outputs: list[Value], scalar: bool) -> Recording:
-        graph, nodes, guards = self.graph, self.nodes, []
-        passing, passed = Term(graph, graph.constant(1.0)), Term(graph, graph.constant(0.0))
-        for event in self.events:
-            if type(event) is tuple:
-                condition, outcome, line = event
-                test = Term(graph, self._nodes([condition])[0])
-                guards.append(Guard(outcome, line, len(graph), len(self.captured)))
-                passing = passing & (test if outcome is True else test == outcome)
-                passed = passed + passing
-            elif operands := event.operands:
-                nodes[event.serial] = graph.apply(self._vetted(event.rule), self._nodes(operands))
-        results = list(self._nodes(outputs))
-        ops_made = len(self.events) - len(guards)
-        return Recording(
-            graph,
-            len(self.inputs),
-            results,
-            scalar,
-            guards,
-            passed.node,
-            self.captured,
-            ops_made,
-            tuple(self.vetted.items()),
-        )
-
-    def _nodes(self, operands: Sequence[Any]) -> tuple[int, ...]:
-        nodes = []
-        for x in operands:
-            node = self.graph.constant(x) if type(x) is float else self.nodes.get(x.serial)
-            if node is None:
-                node = self.nodes[x.serial] = self._leaf(x)
-            nodes.append(node)
-        return tuple(nodes)
-
-    def _leaf(self, value: Value) -> int:
-        """The node for a Value not met before: a weight if older than the call, else a constant."""
-        if value.serial < self.start:
-            self.captured.append(value)
-            return self.graph.add(WEIGHT, (), len(self.captured) - 1)
-        if value.op:
-            raise ReplayError("the function computes with Values in another thread")
-        return self.graph.constant(peek(value))
-
-    def _vetted(self, op: Op) -> Op:
-        if not op.builtin and op not in self.vetted:
-            self.vetted[op], used = definition(op)
-            for inner in used:
-                self._vetted(inner)
-        return op
-
-
-def definition(op: Op) -> tuple[Hashable, list[Op]]:
-    """What the rules of a user's op come to, and the ops they use. Refuses opaque rules."""
-    scratch = Graph()
-    *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
     try:
-        slopes = op.slopes(operands, result, [True] * op.arity)
-        rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
-        nodes = [scratch.node(rule) for rule in rules if rule is not None]
-    except TypeError as error:
-        raise ReplayError(str(op.refusal("be compiled", error))) from error
-    return (scratch.key(), *nodes), [kind for kind in scratch.kinds if isinstance(kind, Op)]
+        result = calls.natives.real(calls.call(f, given, {}), unboxed)
+    except (Exception, Raises) as error:
+        calls.natives.check()
+        if not (control.line.number or tabler.feed.results[0]):
+            raise  # Nothing was interpreted, so the error is the function's own.
+        control.plan.line = control.line
+        # Either the function raises, and should do so as itself, or the interpreter is at fault.
+        raise Escape(frozenset(), f"it raised {error!r:.80} while it was interpreted") from None
+    return result, [] if calls.natives.unseen else tabler.read_in_place()
+
+
+def _own(x: Any, control: Control) -> None:
+    if isinstance(x, (list, tuple, dict)):
+        for part in x.values() if isinstance(x, dict) else x:
+            _own(part, control)
+    while isinstance(x, np.ndarray) and x.base is not None:
+        x = x.base
+    control.heap.own(x)
+
+
+def _line(control: Control) -> Line:
+    """The user's line that is being run, by Python or by the interpreter."""
+    frame: Any = sys._getframe()
+    while frame is not None and is_library(frame.f_code):
+        if frame.f_code.co_filename == interpreter.__file__:
+            return control.line
+        frame = frame.f_back
+    return user_line()
+
+
+def _rebuilt(extras: Any, kinds: list[type], numbers: Sequence[float]) -> Any:
+    found = (kind(number) for kind, number in zip(kinds, numbers, strict=True))
+    return map_values(lambda _: next(found), extras)

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from autograd_core import ops
-from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, WEIGHT
+from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, GOING, SCATTER, STORE, WEIGHT
 from autograd_core.compiler.llvm.ir import Int, Loop
 from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.schedule import (
     Carried,
@@ -20,22 +21,34 @@ from autograd_core.compiler.passes.schedule import (
     Source,
     Step,
 )
+from autograd_core.op import Op
 
-PARAMETERS = "ptr noalias %slots, ptr noalias %weights, ptr noalias %sums, i64 %count"
+PARAMETERS = "ptr noalias %slots, ptr noalias %weights, ptr noalias %sums, ptr %state, i64 %count"
 """`slots` points at this vector's lanes, of which the first `count` hold real rows."""
+
+_EFFECTS = {ACCUMULATE, STORE, SCATTER}
 
 _Registers = dict[Fixed | Carried, str]
 
 
 class BlockWriter:
-    """Writes blocks into a function with the `PARAMETERS`. Slots are `tile` numbers apart."""
+    """Writes blocks into a function with the `PARAMETERS`.
 
-    def __init__(
-        self, lanes: VectorLanes, schedule: Schedule, places: Sequence[int], tile: int
-    ) -> None:
+    `within` says that they are part of a loop's body, which has ended for some rows.
+    """
+
+    def __init__(self, lanes: VectorLanes, schedule: Schedule, layout: Layout, within: bool):
         self.lanes, self.f = lanes, lanes.f
         self.schedule, self.graph, self.slots = schedule, schedule.graph, schedule.slots
-        self.places, self.tile = places, tile
+        self.layout, self.places, self.tile = layout, layout.places, layout.tile
+        self.within = within
+
+    def running(self) -> str:
+        """The mask of the lanes that hold rows for which this code is to run."""
+        lanes = self.lanes
+        if self.within:
+            return lanes.mask(lanes.load("%slots", GOING * self.tile))
+        return lanes.first("%count")
 
     def write(self, block: list[Step]) -> None:
         """Add a block to the function."""
@@ -130,7 +143,7 @@ class BlockWriter:
             return False
 
         distinct = len({source.step for source in carried}) == len(carried)
-        return distinct and ACCUMULATE not in kinds and all(map(is_running_sum, carried))
+        return distinct and _EFFECTS.isdisjoint(kinds) and all(map(is_running_sum, carried))
 
     def _last(self, loop: Loop, value: str) -> str:
         """A variable that holds the value's last state after the loop."""
@@ -140,8 +153,18 @@ class BlockWriter:
 
     def _step(self, nodes: Sequence[int], operands: list[str], trip: Int) -> str:
         lanes, kind = self.lanes, self.graph.kinds[nodes[0]]
-        if kind is not ACCUMULATE:
+        if isinstance(kind, Op):
             return lanes.apply(kind, *operands)
+        if kind is not ACCUMULATE:
+            memory, name = Memory(lanes, self.layout), self.graph.details[nodes[0]]
+            index = Register(
+                lanes.number(operands[0]), Spread.ANY if lanes.width > 1 else Spread.SAME
+            )
+            if kind not in _EFFECTS:
+                return memory.read(kind, name, index).name
+            condition = lanes.apply(ops.logical_and, operands[2], self.running())
+            memory.write(kind, name, index, operands[1], condition)
+            return operands[1]
         (value,) = operands
         if lanes.width > 1:
             value = lanes.apply(ops.where, lanes.first("%count"), value, lanes.constant(0.0))
@@ -168,7 +191,7 @@ class BlockWriter:
             table = self.f.module.array([details[node] for node in nodes], np.float64)
             return table, list(range(len(nodes)))
         if kind is WEIGHT:
-            return "%weights", [self.places[details[node]] for node in nodes]
+            return "%weights", self.places[[details[node] for node in nodes]].tolist()
         return "%slots", [self.slots[node] * self.tile for node in nodes]
 
     def _slot_offset(self, nodes: Sequence[int], trip: Int) -> Int:
@@ -189,7 +212,7 @@ class _AcrossTrips(BlockWriter):
 
     def __init__(self, scalar: BlockWriter, width: int) -> None:
         lanes = VectorLanes(scalar.f, width, scalar.lanes.inline)
-        super().__init__(lanes, scalar.schedule, scalar.places, 1)
+        super().__init__(lanes, scalar.schedule, scalar.layout, scalar.within)
         self.scalar = scalar.lanes
 
     def run_ahead(self, block: list[Step], before: _Registers, stop: int) -> _Registers:
@@ -210,8 +233,7 @@ class _AcrossTrips(BlockWriter):
         if offsets == list(range(first, first - count, -1)):
             vector = lanes.load(base, self.f.sub(first + 1 - lanes.width, trip))
             return lanes.shuffle(vector, vector, range(lanes.width)[::-1])
-        table, vector = self.f.at(self.f.module.array(offsets), trip), "poison"
-        for lane in range(lanes.width):
-            number = self.scalar.load(base, self.f.load(table, lane))
-            vector = self.f.let(f"insertelement {lanes.real} {vector}, double {number}, i64 {lane}")
-        return vector
+        table = self.f.at(self.f.module.array(offsets), trip)
+        return lanes.joined(
+            [self.scalar.load(base, self.f.load(table, i)) for i in range(lanes.width)]
+        )

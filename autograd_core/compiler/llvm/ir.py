@@ -1,6 +1,7 @@
 """Write LLVM assembly as text. llvmlite's own builder costs ten times as much an instruction."""
 
-from collections.abc import Iterator, Sequence
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from autograd_core.compiler.llvm.jit import Target
 
 Int = int | str  # A number that is known now, or the register that will hold it.
+
+_TYPES: dict[type, str] = {ctypes.c_int64: "i64", ctypes.c_double: "double", ctypes.c_void_p: "ptr"}
+_RARELY = ', !prof !{!"branch_weights", i32 1, i32 100000}'
 
 
 class Module:
@@ -40,13 +44,25 @@ def pointer(address: int) -> str:
     return f"inttoptr (i64 {address} to ptr)"
 
 
+def place(layout: type[ctypes.Structure], name: str) -> int:
+    """Which word of a structure a field is."""
+    return int(getattr(layout, name).offset) // 8
+
+
 class Loop:
-    """A counted loop that is being written."""
+    """A loop that is being written."""
 
     def __init__(self, function: "Function", entry: str) -> None:
         self._function, self._entry = function, entry
         self.carried: dict[str, list[str]] = {}
         self.index = ""
+        self.after = function.fresh()
+
+    def leave_unless(self, condition: str) -> None:
+        """End the loop here if the condition fails. Its variables keep this trip's first values."""
+        rest = self._function.fresh()
+        self._function.do(f"br i1 {condition}, label {rest}, label {self.after}")
+        self._function.label(rest)
 
     def carry(self, kind: str, first: Int) -> str:
         """A variable that starts as `first`. After the loop it holds its last value."""
@@ -74,11 +90,13 @@ class Function:
         self._head = f"define {returns} @{name}({parameters}) nounwind"
         self._tail = "ret void" if returns == "void" else ""
         self.lines: list[str] = []
+        self._opening: dict[str, str] = {}
         self._names = 0
         self._block = "%entry"
 
     def __str__(self) -> str:
-        return "\n".join([self._head + " {", "entry:", *self.lines, self._tail, "}"])
+        opening = [f"{name} = {instruction}" for instruction, name in self._opening.items()]
+        return "\n".join([self._head + " {", "entry:", *opening, *self.lines, self._tail, "}"])
 
     def fresh(self) -> str:
         """An unused name."""
@@ -95,6 +113,17 @@ class Function:
         name = f"%v{self._names}"
         self.lines.append(f"{name} = {instruction}")
         return name
+
+    def once(self, instruction: str) -> str:
+        """Like `let`, but at the function's start, and only the first time."""
+        if instruction not in self._opening:
+            self._opening[instruction] = self.fresh()
+        return self._opening[instruction]
+
+    def unpack(self, layout: type[ctypes.Structure], address: str) -> None:
+        """Load each field of a structure of eight-byte words into the register of its name."""
+        for name, kind, *_ in layout._fields_:
+            self.do(f"%{name} = load {_TYPES[kind]}, ptr {self.at(address, place(layout, name))}")
 
     def call(self, name: str, *arguments: str, returns: str = "void") -> str:
         """Call a function with typed arguments, declaring it if it is not this module's."""
@@ -154,32 +183,50 @@ class Function:
         self.do(f"{name[1:]}:")
 
     @contextmanager
-    def loop(self, stop: Int, start: Int = 0, step: int = 1) -> Iterator[Loop]:
-        """`for loop.index in range(start, stop, step)`."""
-        head, body, after = self.fresh(), self.fresh(), self.fresh()
-        loop = Loop(self, self._block)
+    def repeat(self, start: Int = 0, step: int = 1) -> Iterator[Loop]:
+        """`for loop.index in itertools.count(start, step)`."""
+        head, loop = self.fresh(), Loop(self, self._block)
         loop.index = loop.carry("i64", start)
         self.do(f"br label {head}")
         self.label(head)
         phis = len(self.lines)
         self.do("")
-        self.do(f"br i1 {self.test(loop.index, 'slt', stop)}, label {body}, label {after}")
-        self.label(body)
         yield loop
         loop.update(loop.index, str(self.add(loop.index, step)))
         self.do(f"br label {head}")
         self.lines[phis] = loop.phis(self._block)
-        self.label(after)
+        self.label(loop.after)
 
     @contextmanager
-    def when(self, condition: str) -> Iterator[None]:
+    def loop(self, stop: Int, start: Int = 0, step: int = 1) -> Iterator[Loop]:
+        """`for loop.index in range(start, stop, step)`."""
+        with self.repeat(start, step) as loop:
+            loop.leave_unless(self.test(loop.index, "slt", stop))
+            yield loop
+
+    @contextmanager
+    def when(self, condition: str, rarely: bool = False) -> Iterator[None]:
         """`if condition:`."""
         body, after = self.fresh(), self.fresh()
-        self.do(f"br i1 {condition}, label {body}, label {after}")
+        self.do(f"br i1 {condition}, label {body}, label {after}{_RARELY * rarely}")
         self.label(body)
         yield
         self.do(f"br label {after}")
         self.label(after)
+
+    def unless_rarely(self, condition: str, kind: str, usual: str, rare: Callable[[], str]) -> str:
+        """`rare() if condition else usual`."""
+        before = self._block
+        with self.when(condition, rarely=True):
+            value, within = rare(), self._block
+        return self.let(f"phi {kind} [{usual}, {before}], [{value}, {within}]")
+
+    def select(self, condition: str, kind: str, a: Int, b: Int) -> str:
+        return self.let(f"select i1 {condition}, {kind} {a}, {kind} {b}")
+
+    def whole(self, number: str) -> str:
+        """A float64 as an integer. One that is out of range gives any integer at all."""
+        return self.let(f"freeze i64 {self.let(f'fptosi double {number} to i64')}")
 
     def leave(self, value: str = "void") -> None:
         """Return from inside a `when`."""

@@ -26,7 +26,9 @@ class Mask(str):
 
 
 class Lanes:
-    """Writes into a function at one vector width. No instruction has a fast-math flag."""
+    """Writes into a function at one vector width."""
+
+    flags = ""  # None of LLVM's fast-math flags, unless a loop's tangents allow one.
 
     def __init__(self, function: Function, width: int) -> None:
         self.f, self.width = function, width
@@ -69,6 +71,8 @@ class Lanes:
 
     def first(self, count: Int) -> Mask:
         """The mask of the first `count` lanes."""
+        if self.width == 1:
+            return Mask(self.f.test(0, "slt", count))
         lanes = ", ".join(f"i64 {lane}" for lane in range(self.width))
         return Mask(self.f.let(f"icmp slt {self.bits} <{lanes}>, {self.splat(count, 'i64')}"))
 
@@ -79,15 +83,28 @@ class Lanes:
             f"shufflevector {self.real} {a}, {self.real} {b}, {self.of('i32')} <{order}>"
         )
 
+    def lane(self, value: str, lane: Int) -> str:
+        """One lane's number, as a scalar."""
+        if self.width == 1:
+            return self.number(value)
+        return self.f.let(f"extractelement {self.real} {self.number(value)}, i64 {lane}")
+
+    def joined(self, scalars: Sequence[str]) -> str:
+        """Scalars side by side, and zeros in any lanes that are left."""
+        if self.width == 1:
+            return scalars[0]
+        vector = "zeroinitializer"
+        for lane, scalar in enumerate(scalars):
+            vector = self.f.let(f"insertelement {self.real} {vector}, double {scalar}, i64 {lane}")
+        return vector
+
     def sum(self, value: str) -> str:
         """The sum of the lanes, as a scalar."""
         span = self.width // 2
         while span:
             other = self.shuffle(value, value, [lane ^ span for lane in range(self.width)])
             value, span = self.apply(ops.add, value, other), span // 2
-        if self.width == 1:
-            return self.number(value)
-        return self.f.let(f"extractelement {self.real} {value}, i64 0")
+        return self.lane(value, 0)
 
     def any(self, mask: str) -> str:
         """Whether the mask holds in any lane, as a scalar."""
@@ -113,7 +130,7 @@ class Lanes:
         let, real = self.f.let, self.real
         if op in _ARITHMETIC:
             a, b = operands
-            return let(f"{_ARITHMETIC[op]} {real} {self.number(a)}, {self.number(b)}")
+            return let(f"{_ARITHMETIC[op]}{self.flags} {real} {self.number(a)}, {self.number(b)}")
         if op is ops.where:
             a, b = map(self.number, operands[1:])
             return let(f"select {self.flag} {self.mask(operands[0])}, {real} {a}, {real} {b}")

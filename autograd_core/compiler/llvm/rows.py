@@ -1,33 +1,48 @@
 """Write the function that runs a task over rows of data, a tile of rows at a time."""
 
+import ctypes
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from autograd_core.compiler.llvm import blocks
-from autograd_core.compiler.llvm.ir import Function, Int, Module, pointer
-from autograd_core.compiler.llvm.jit import Code
+import numpy as np
+
+from autograd_core.compiler.graph import LOOP, PRODUCT, WEIGHTS
+from autograd_core.compiler.llvm.ir import Function, Int, Module
+from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.matrices import Matrices
-from autograd_core.compiler.llvm.vector_math import VectorLanes
-from autograd_core.compiler.passes.derive import Outer, Task
+from autograd_core.compiler.llvm.memory import Layout, Memory
+from autograd_core.compiler.llvm.stages import MEMORY, StagesWriter
+from autograd_core.compiler.passes.adjoints import Outer
+from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.products import ALIGNMENT, Model, padded
-from autograd_core.compiler.passes.schedule import Schedule, Step
+from autograd_core.compiler.passes.schedule import Schedule
 
-FRAME = ("rows", "order", "count", "weights", "slots", "results", "passed", "sums")
-"""The words that the function `rows` finds at its argument.
 
-It runs the rows numbered in `order[:count]`, writes each one's results and the number of guards
-it passed to the same row of `results` and `passed`, and overwrites `sums`. It works in `slots`.
-"""
+class Frame(ctypes.Structure):
+    """The argument of the function `rows`.
 
-_MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums")
-_PART_PARAMETERS = ", ".join([*_MEMORY, "i64 %count", "i1 %later"])  # Later than the first tile.
+    It runs the rows numbered in `order[:count]`, writes each one's results and the number of guards
+    it passed to the same row of `results` and `passed`, and overwrites `sums`. It works in `slots`.
+    If it has to stop early, rows pass -1 guards.
+    """
 
-# LLVM's time per instruction grows with the size of a function, so that is bounded.
-_FUNCTION_STEPS = 400
-_FUNCTION_CALLS = 24
-_OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
-_INLINED_STEPS = 1_000  # With more steps than this, vector functions are called, not copied.
+    _fields_ = (
+        ("rows", ctypes.c_void_p),
+        ("order", ctypes.c_void_p),
+        ("count", ctypes.c_int64),
+        ("weights", ctypes.c_void_p),
+        ("tables", ctypes.c_void_p),  # The address and the length of each.
+        ("slots", ctypes.c_void_p),
+        ("state", ctypes.c_void_p),  # A `State`.
+        ("results", ctypes.c_void_p),
+        ("passed", ctypes.c_void_p),
+        ("sums", ctypes.c_void_p),
+    )
+
+
+_PART_PARAMETERS = ", ".join([*MEMORY, "i64 %count", "i1 %later"])  # Later than the first tile.
+_FUNCTION_CALLS = 24  # LLVM's time per instruction grows with the size of a function.
 _TILE_VECTORS = 4  # Registers of rows in a tile, to spread the cost of adding to a gradient.
 _TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
 
@@ -38,46 +53,44 @@ class RowsWriter:
     def __init__(self, module: Module, model: Model, task: Task, wide: bool) -> None:
         self.module, self.model, self.task = module, model, task
         self.schedule = schedule = Schedule(task)
-        self.places = model.places.tolist()
-        views = [schedule.graph.details[node] for node in schedule.vectors]
+        graph = schedule.graph
+        views = [graph.details[node] for node in graph.nodes(PRODUCT)]
+        self._arrays = graph.arrays()
         self.width = self.tile = module.target.width if wide else 1
-        if wide and views:
+        if wide and (views or graph.nodes(LOOP)):
             # Scalar steps take a whole cache line of each slot, even if that is several registers.
-            self.width = ALIGNMENT
+            # In a loop, one register's work also fills the time that another's waits.
+            self.width = self.tile = ALIGNMENT
+        if wide and views and self._arrays <= {WEIGHTS}:  # An array has one vector's lanes.
             self.tile = max(_TILE_VECTORS * module.target.width, self.width)
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
                 self.tile //= 2
         self.matrices = Matrices(module, self.tile)
-        every_block = [block for stage in schedule.stages for block in stage.blocks]
-        self.steps = sum(map(len, every_block))
-        straight = sum(len(block) for block in every_block if len(block[0].nodes) == 1)
-        # Code that runs once a row and is this long does not repay the optimiser's time.
-        self.hasty = Module(module.target) if straight > _OPTIMISED_STEPS else None
-        self.hasty_code: Code | None = None
-
-        self.scratch = padded(schedule.size * self.tile)
+        self.layout = Layout(model.places.astype(np.int64), self.width, self.tile)
+        self.layout.reserve(schedule.size * self.tile)
         longest = max([max(view.rows, view.columns) for view in views], default=0)
-        self.words = self.scratch + padded(longest) * self.tile
-        """The size of `slots`."""
+        self.scratch = self.layout.reserve(padded(longest) * self.tile)
+        self.stages = StagesWriter(module, schedule, self.layout)
+
         multiplies = sum(view.rows * view.columns for view in views)
         multiplies += sum(view.rows * view.columns for view, _, _ in task.outers)
-        scalar_steps = sum(len(block) * len(block[0].nodes) for block in every_block)
-        self.work = multiplies + 4 * scalar_steps + 4 * task.inputs + 8
+        steps = self.stages.steps + sum(graph.details[node].steps for node in graph.nodes(LOOP))
+        self.work = multiplies + 4 * steps + 4 * task.inputs + 8
         """The cost of a row, in multiply-adds."""
         self._write()
 
     def _write(self) -> None:
-        functions = [self._block_functions(stage.blocks) for stage in self.schedule.stages]
-        if self.hasty is not None:
-            self.hasty_code = Code(str(self.hasty), self.module.target, optimise=False)
-
         f = self.module.function("rows", "ptr %frame")
-        for i, name in enumerate(FRAME):
-            f.do(f"%{name} = load {'i64' if name == 'count' else 'ptr'}, ptr {f.at('%frame', i)}")
+        f.unpack(Frame, "%frame")
+        memory, fallible = Memory(Lanes(f, 1), self.layout), not self.task.graph.straight
+        memory.start_call()
         overwritten = self._clear_sums(f)
         calls: list[Callable[[Function], None]] = []
-        for stage, steps in zip(self.schedule.stages, functions, strict=True):
-            calls += [partial(self._product, product) for product in stage.products]
+        for stage, steps in zip(self.schedule.stages, self.stages.functions, strict=True):
+            for node in stage.wide:
+                loop = self.stages.loops.get(node)
+                write = partial(self._each_vector, [loop]) if loop else partial(self._product, node)
+                calls.append(write)
             calls.append(partial(self._each_vector, steps))
         for outer in self.schedule.outers:
             adds = "%later" if outer.view.offset in overwritten else "true"
@@ -87,40 +100,23 @@ class RowsWriter:
             order = f.at("%order", tile.index)
             count = f.min(f.sub("%count", tile.index), self.tile)
             self._read_inputs(f, order, count)
+            memory.empty_arrays()
             later = f.test(tile.index, "ne", 0)
             for first in range(0, len(calls), _FUNCTION_CALLS):
                 part = self.module.function(f"part_{first}", _PART_PARAMETERS)
-                for write in calls[first : first + _FUNCTION_CALLS]:
-                    write(part)
-                f.call(part.name, *_MEMORY, f"i64 {count}", f"i1 {later}")
-            self._write_results(f, order, count)
+                for write_call in calls[first : first + _FUNCTION_CALLS]:
+                    write_call(part)
+                f.call(part.name, *MEMORY, f"i64 {count}", f"i1 {later}")
+            self._write_results(f, order, count, memory.stopped() if fallible else "false")
+        if fallible and self.task.sums:
+            with f.when(memory.stopped()):  # As if a row had failed a guard.
+                f.store("1.0", "%sums", self.model.trainable + 1, "double")
 
-    def _each_vector(self, functions: list[Function], f: Function) -> None:
+    def _each_vector(self, functions: list[str], f: Function) -> None:
         with f.loop("%count", step=self.width) as vector:
             slots, left = f.at("%slots", vector.index), f.sub("%count", vector.index)
             for function in functions:
-                f.call(self._callee(function), f"ptr {slots}", *_MEMORY[1:], f"i64 {left}")
-
-    def _block_functions(self, stage: list[list[Step]]) -> list[Function]:
-        functions: list[Function] = []
-        steps = 0
-        for block in stage:
-            home = self.hasty if self.hasty and len(block[0].nodes) == 1 else self.module
-            # Between hasty blocks, a short loop is not worth a function of its own.
-            if self.hasty and len(block) * len(block[0].nodes) < _FUNCTION_STEPS:
-                home = self.hasty
-            if not functions or functions[-1].module is not home or steps > _FUNCTION_STEPS:
-                functions.append(home.function(f"steps_{len(home.functions)}", blocks.PARAMETERS))
-                steps = 0
-            lanes = VectorLanes(functions[-1], self.width, self.steps <= _INLINED_STEPS)
-            blocks.BlockWriter(lanes, self.schedule, self.places, self.tile).write(block)
-            steps += len(block)
-        return functions
-
-    def _callee(self, function: Function) -> str:
-        if self.hasty_code is None or function.module is self.module:
-            return function.name
-        return pointer(self.hasty_code.address(function.name))
+                f.call(function, f"ptr {slots}", *MEMORY[1:], f"i64 {left}")
 
     def _table(self, nodes: Sequence[int]) -> str:
         return self.module.array([self.schedule.slots[node] * self.tile for node in nodes])
@@ -138,6 +134,7 @@ class RowsWriter:
             start: size
             for start, size in sorted(spans.items())
             if bisect_left(places, start) == bisect_left(places, start + size)
+            and WEIGHTS not in self._arrays  # A scatter may add to any of them.
         }
         done = 0
         for start, size in [*spans.items(), (self.model.trainable + ALIGNMENT, 0)]:
@@ -182,14 +179,15 @@ class RowsWriter:
             f"i1 {adds}",
         )
 
-    def _write_results(self, f: Function, order: str, count: Int) -> None:
+    def _write_results(self, f: Function, order: str, count: Int, stopped: str) -> None:
         if not self.schedule.results:
             return
         *results, passed = self.schedule.results
         table = self._table(results)
         with f.loop(count) as lane:
             number, slots = f.load(order, lane.index), f.at("%slots", lane.index)
-            f.store(f.load(slots, self.schedule.slots[passed] * self.tile), "%passed", number)
+            guards = f.load(slots, self.schedule.slots[passed] * self.tile, "double")
+            f.store(f.select(stopped, "double", "-1.0", guards), "%passed", number, "double")
             row = f.at("%results", f.mul(number, len(results)))
             with f.loop(len(results)) as column:
                 f.store(f.load(slots, f.load(table, column.index)), row, column.index)

@@ -1,34 +1,21 @@
-"""Say what a kernel is to compute, differentiating the graph where that is asked for."""
+"""Say what a kernel is to compute, differentiating the graph where that is asked for.
 
-from collections import defaultdict
-from collections.abc import Sequence
+Each function here makes a `Task` from a `Model`. `wide` says that rows will fill the vector lanes.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, NamedTuple
 
 from autograd_core import ops
-from autograd_core.calculus.reverse import Reverse, dependents, masked
-from autograd_core.compiler.graph import (
-    CONSTANT,
-    ELEMENT,
-    INPUT,
-    PRODUCT,
-    WEIGHT,
-    Graph,
-    Term,
-    View,
-)
+from autograd_core.calculus.reverse import dependents
+from autograd_core.compiler.graph import INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
+from autograd_core.compiler.passes.adjoints import Outer, Reversal, Sweep
+from autograd_core.compiler.passes.flow import Flow, moving
 from autograd_core.compiler.passes.products import Model
+from autograd_core.compiler.passes.tangents import WIDEST, Forward, Tangents
 
 _UNROLLED = 20_000, 8  # A Jacobian may add this many nodes, or this many times the graph's.
-
-
-class Outer(NamedTuple):
-    """Adds `left[i] * right[j]`, over all rows, to entry (i, j) of a matrix among the sums."""
-
-    view: View
-    left: Sequence[int]
-    right: Sequence[int]
 
 
 @dataclass
@@ -45,134 +32,212 @@ class Task:
     transposed: bool = False
     # If not exact, a cut edge may have sent 0 * inf. Finite results are right all the same.
     exact: bool = True
+    slopes: slice = field(default_factory=lambda: slice(None))  # The results that this concerns.
 
 
-def value_task(model: Model) -> Task:
-    """The outputs."""
-    return Task(model.graph, model.inputs, [*model.outputs, model.passed])
+TaskMaker = Callable[[Model, bool], Task]
 
 
-def gradient_task(model: Model) -> Task:
-    """The one output, then its gradient in the inputs."""
-    task = Task(model.graph.copy(), model.inputs)
-    gradient = _Sweep(task, _inputs(task)).gradient(model.outputs[0])
-    task.results = [model.outputs[0], *gradient, model.passed]
+def value_task(model: Model, wide: bool) -> Task:
+    """The outputs, then the extras."""
+    return Task(model.graph.copy(), model.inputs, [*model.outputs, *model.extras, model.passed])
+
+
+def gradient_task(model: Model, wide: bool) -> Task:
+    """The one output, its gradient in the inputs, then the extras."""
+    task = value_task(model, wide)
+    (gradient,) = _slopes(task, 1, not wide)
+    task.results[1:1], task.slopes = gradient, slice(1, 1 + task.inputs)
     return task
 
 
-def jacobian_task(model: Model) -> Task:
+def jacobian_task(model: Model, wide: bool) -> Task:
     """The gradient of each output."""
-    task = Task(model.graph.copy(), model.inputs)
-    outputs, inputs = model.outputs, _inputs(task)
-    if len(outputs) > 2 * len(inputs):
-        # One pass for each input is less work. The gradient of dot(u, outputs) is linear in u,
-        # and its Jacobian in u is the transpose of the one that we want.
-        us = [task.graph.add(INPUT) for _ in outputs]
-        mixture = task.graph.apply(ops.dot, (*us, *outputs))
-        outputs, inputs = _Sweep(task, inputs).gradient(mixture), us
-        task.transposed, task.exact = True, False
-    task.results = [*_jacobian(task, outputs, inputs), model.passed]
-    return task
+    return _jacobian(_outputs(model), wide)
 
 
-def hessian_task(model: Model) -> Task:
+def hessian_task(model: Model, wide: bool) -> Task:
     """The Jacobian of the one output's gradient."""
-    task = Task(model.graph.copy(), model.inputs)
-    inputs = _inputs(task)
-    gradient = _Sweep(task, inputs).gradient(model.outputs[0])
-    task.results = [*_jacobian(task, gradient, inputs), model.passed]
-    return task
+    task = _gradient(model)
+    return _jacobian(task, wide) if model.graph.straight else _by_columns(task, wide)
 
 
-def loss_task(model: Model) -> Task:
+def jvp_task(model: Model, wide: bool) -> Task:
+    """The derivative of the outputs along a direction, which follows the inputs in a row."""
+    return _along(_outputs(model))
+
+
+def hvp_task(model: Model, wide: bool) -> Task:
+    """The derivative of the one output's gradient along such a direction."""
+    return _along(_gradient(model))
+
+
+def loss_task(model: Model, wide: bool) -> Task:
     """Sums: the gradient in the weight buffer, then the output, then the rows that fail a guard."""
-    graph = model.graph.copy()
-    task = Task(graph, model.inputs)
-    weights = [node for node, kind in enumerate(graph.kinds) if kind is WEIGHT]
-    gradient = _Sweep(task, weights, model.trainable).gradient(model.outputs[0])
-    places = model.places[[graph.details[node] for node in weights]].tolist()
-    task.sums = dict(zip(places, gradient, strict=True))
-    task.sums[model.trainable] = model.outputs[0]
-    task.sums[model.trainable + 1] = graph.node(Term(graph, model.passed) < model.guards)
+    old = model.graph
+    weights = old.nodes(WEIGHT)
+    matrices = [node for node in old.nodes(PRODUCT) if old.details[node].offset < model.trainable]
+    marks, arrays = _moving(old, [*weights, *matrices], [WEIGHTS])
+    shared, graph = Reversal(arrays, not wide, model.trainable), Graph()
+    sweep = Sweep(shared, graph, old, marks, {})
+    loss, passed = sweep.copies[model.outputs[0]], sweep.copies[model.passed]
+    gradient = sweep.gradient(loss, [sweep.copies[node] for node in weights])
+    places = model.places[[old.details[node] for node in weights]].tolist()
+    sums = dict(zip(places, gradient, strict=True))
+    sums[model.trainable] = loss
+    sums[model.trainable + 1] = graph.node(Term(graph, passed) < model.guards)
+    return Task(graph, model.inputs, sums=sums, outers=shared.outers, exact=shared.exact)
+
+
+def _outputs(model: Model) -> Task:
+    return Task(model.graph.copy(), model.inputs, [*model.outputs, model.passed])
+
+
+def _gradient(model: Model) -> Task:
+    """The gradient alone, in a form that can be differentiated again."""
+    task = _outputs(model)
+    (gradient,) = _slopes(task, 1, in_lanes=False)
+    task.results[:1] = gradient
     return task
 
 
 def _inputs(task: Task) -> list[int]:
     """The node of each input. One that nothing uses may have been dropped, and is made anew."""
     graph = task.graph
-    found = {graph.details[node]: node for node, kind in enumerate(graph.kinds) if kind is INPUT}
+    found = {graph.details[node]: node for node in graph.nodes(INPUT)}
     return [found[i] if i in found else graph.add(INPUT, (), i) for i in range(task.inputs)]
 
 
-def _jacobian(task: Task, outputs: list[int], inputs: list[int]) -> list[int]:
-    """The nodes of the whole Jacobian or, if that takes too many, of the line that a row picks."""
-    graph, start = task.graph, len(task.graph)
-    allowance = max(_UNROLLED[0], _UNROLLED[1] * start) / max(len(outputs), 1)
-    sweep = _Sweep(task, inputs)
+def _moving(
+    graph: Graph, sources: list[int], arrays: Sequence[Hashable] = ()
+) -> tuple[list[bool], set[Hashable]]:
+    """The nodes and arrays that have a slope in the sources."""
+    if graph.straight:
+        return dependents(graph.operands, sources), set()
+    marks = Flow(graph, slopes=True).after(sources, arrays)
+    return marks[graph], marks.arrays
+
+
+def _reversible(task: Task, sources: list[int], in_lanes: bool) -> tuple[Sweep, Reversal]:
+    """Give the task a graph that is ready for backward passes to these nodes of its old one."""
+    old, task.graph = task.graph, Graph()
+    marks, arrays = _moving(old, sources)
+    shared = Reversal(arrays, in_lanes)
+    sweep = Sweep(shared, task.graph, old, marks, {})
+    task.results = [sweep.copies[node] for node in task.results]
+    return sweep, shared
+
+
+def _slopes(task: Task, outputs: int, in_lanes: bool) -> list[list[int]]:
+    """The gradient of each of the task's first few results, by the cheaper mode."""
+    inputs = _inputs(task)
+    if _prefers_forward(task.graph, inputs, in_lanes):
+        return _pushed(task, _unit_seeds(task), in_lanes)[:outputs]
+    sweep, shared = _reversible(task, inputs, in_lanes)
+    inputs = [sweep.copies[node] for node in inputs]
+    lines = [sweep.gradient(output, inputs) for output in task.results[:outputs]]
+    task.exact &= shared.exact
+    return lines
+
+
+def _prefers_forward(graph: Graph, inputs: list[int], in_lanes: bool) -> bool:
+    """Whether some loop would need a tape for its own inputs, and none would for the graph's."""
+    if graph.straight:
+        return False
+    marks, arrays = _moving(graph, inputs)
+    shared, gains = Reversal(arrays, in_lanes), False
+    for node in graph.nodes(LOOP):
+        loop, operands = graph.details[node], graph.operands[node]
+        own = [i for i, operand in enumerate(operands) if marks[operand]]
+        if own and not shared.adds_up(loop, moving(loop, own, arrays)):
+            if not shared.is_cheap_forward(loop, len(inputs)):
+                return False
+            # The nodes outside the loop are computed again for each direction.
+            gains |= len(own) > len(inputs) and loop.steps > len(inputs) * len(graph)
+    return gains and not arrays
+
+
+def _unit_seeds(task: Task) -> list[Tangents]:
+    one, every = task.graph.constant(1.0), range(task.inputs)
+    return [[one if i == direction else None for direction in every] for i in every]
+
+
+def _pushed(task: Task, seeds: list[Tangents], in_lanes: bool) -> list[list[int]]:
+    """The tangents of each result, given those of the first inputs as constants or inputs."""
+    inputs = _inputs(task)[: len(seeds)]
+    old, new = task.graph, Graph()
+    forward = Forward(new, len(seeds[0]), _moving(old, inputs)[1], in_lanes)
+    # The seeds are the latest nodes of the old graph, but must precede all that uses them.
+    early = old.needed(node for tangents in seeds for node in tangents if node is not None)
+    copies = [-1] * len(old)
+    for node in sorted({*inputs, *(node for node, needed in enumerate(early) if needed)}):
+        copies[node] = new.copy_node(old, node, copies)
+    still: Tangents = [None] * forward.directions
+    given = {node: (copy, still) for node, copy in enumerate(copies) if copy >= 0}
+    for node, tangents in zip(inputs, seeds, strict=True):
+        given[node] = copies[node], [None if t is None else copies[t] for t in tangents]
+    copies, found = forward.copy(old, given)
+    lines = [list(map(forward.or_zero, found[node])) for node in task.results[:-1]]
+    task.graph, task.results, task.exact = new, [copies[node] for node in task.results], False
+    return lines
+
+
+def _along(task: Task) -> Task:
+    size, task.inputs = task.inputs, 2 * task.inputs
+    lines = _pushed(task, [[node] for node in _inputs(task)[size:]], False)
+    task.results[:-1] = chain.from_iterable(lines)
+    return task
+
+
+def _by_columns(task: Task, wide: bool) -> Task:
+    """The Jacobian by forward mode: whole if the inputs are few, else the column a row picks."""
+    size = task.inputs
+    if size <= WIDEST and size * sum(map(len, task.graph.nested())) <= _UNROLLED[0]:
+        seeds = _unit_seeds(task)
+    else:
+        task.inputs, task.passes, task.transposed = size + 1, size, True
+        choice = Term(task.graph, _inputs(task)[size])
+        seeds = [[(choice == i).node] for i in range(size)]
+    lines = _pushed(task, seeds, not wide and not task.passes)
+    task.results[:-1] = chain.from_iterable(lines)
+    return task
+
+
+def _jacobian(task: Task, wide: bool) -> Task:
+    """The Jacobian of the results or, if that takes too many nodes, the line that a row picks."""
+    outputs, inputs = len(task.results) - 1, _inputs(task)
+    if not task.graph.straight:
+        if outputs > 1 and 2 * outputs >= task.inputs:
+            return _by_columns(task, wide)
+        if outputs == 1:
+            task.results[:-1] = _slopes(task, 1, not wide)[0]
+            return task
+    elif outputs > 2 * task.inputs:
+        # One pass for each input is less work. The gradient of dot(u, outputs) is linear in u,
+        # and its Jacobian in u is the transpose of the one that we want.
+        us = [task.graph.add(INPUT) for _ in range(outputs)]
+        task.results[:-1] = [*us, task.graph.apply(ops.dot, (*us, *task.results[:-1]))]
+        sweep, _ = _reversible(task, inputs, False)
+        *us, mixture, passed = task.results
+        task.results = [*sweep.gradient(mixture, [sweep.copies[x] for x in inputs]), passed]
+        inputs, task.transposed, task.exact = us, True, False
+
+    sweep, shared = _reversible(task, inputs, False)
+    graph, start, (*roots, _) = task.graph, len(task.graph), task.results
+    inputs = [sweep.copies[node] for node in inputs]
+    allowance = max(_UNROLLED[0], _UNROLLED[1] * start) / max(len(roots), 1)
     lines: list[list[int]] = []
     # The slack lets a few dense lines pass among many sparse ones.
-    while len(lines) < len(outputs) and len(graph) - start <= allowance * len(lines) + start:
-        lines.append(sweep.gradient(outputs[len(lines)]))
-    if len(lines) == len(outputs):
+    while len(lines) < len(roots) and len(graph) - start <= allowance * len(lines) + start:
+        lines.append(sweep.gradient(roots[len(lines)], inputs))
+    if len(lines) == len(roots):
         transposed, task.transposed = task.transposed, False
-        return list(chain.from_iterable(zip(*lines, strict=True) if transposed else lines))
-    # Too much code. Differentiate once instead, and let each vector lane choose its output.
-    chosen = graph.apply(ops.take, (graph.add(INPUT, (), task.inputs), *outputs))
-    task.inputs += 1
-    task.passes = len(outputs)
-    return _Sweep(task, inputs).gradient(chosen)
-
-
-class _Sweep(Reverse):
-    """The backward pass on a graph. Matrices that start before `trainable` get gradients too."""
-
-    def __init__(self, task: Task, targets: list[int], trainable: int = 0) -> None:
-        graph = task.graph
-        self._task, self._graph, self._targets = task, graph, targets
-        self._matrices = {
-            node
-            for node, kind in enumerate(graph.kinds)
-            if kind is PRODUCT and graph.details[node].offset < trainable
-        }
-        self._entries: dict[int, dict[int, int]] = defaultdict(dict)
-        active = dependents(graph.operands, [*targets, *self._matrices])
-        terms = [Term(graph, node) for node in range(len(graph))]
-        super().__init__(graph.kinds, graph.operands, terms, active, _decide)
-
-    def gradient(self, root: int) -> list[int]:
-        return [self._graph.node(delta) for delta in self.run(root, self._targets)]
-
-    def visit(self, step: int, delta: Any, live: Any) -> None:
-        graph = self._graph
-        kind = graph.kinds[step]
-        if kind is ELEMENT:
-            (product,) = graph.operands[step]
-            self._entries[product][graph.details[step]] = graph.node(masked(delta, live))
-            self._task.exact &= live is True
-            self.send(product, 0.0, True)
-        elif kind is PRODUCT:
-            self._visit_product(step)
-        else:
-            super().visit(step, delta, live)
-
-    def _visit_product(self, node: int) -> None:
-        graph, entries = self._graph, self._entries.pop(node)
-        view, vector = graph.details[node], graph.operands[node]
-        deltas = [entries.get(row, graph.constant(0.0)) for row in range(view.rows)]
-        self._task.exact &= len(entries) == view.rows
-        # A product is a `dot` of blocks, and the table's rule for `dot` serves it as it stands.
-        matrix_slope, vector_slope = ops.dot.formulas((view, vector), None, (True, True))
-        if node in self._matrices:
-            self._task.outers.append(Outer(view, deltas, matrix_slope))
-        wanted = [i for i, operand in enumerate(vector) if self.active[operand]]
-        if wanted:
-            first = wanted[0]
-            terms = graph.product(vector_slope.transposed().cropped(first, wanted[-1] + 1), deltas)
-            for i in wanted:
-                self.send(vector[i], Term(graph, terms[i - first]), True)
-
-
-def _decide(cut: Any) -> Any:
-    if not isinstance(cut, Term):
-        return bool(cut)
-    return bool(cut.graph.details[cut.node]) if cut.graph.kinds[cut.node] is CONSTANT else cut
+        task.results[:-1] = chain.from_iterable(zip(*lines, strict=True) if transposed else lines)
+    else:  # Too much code. Differentiate once instead, and let each vector lane choose its output.
+        choice = Term(graph, graph.add(INPUT, (), task.inputs))
+        for i, root in enumerate(roots):
+            sweep.send(root, 1.0, choice == i)
+        task.results[:-1] = sweep.gradient(None, inputs)
+        task.inputs, task.passes = task.inputs + 1, len(roots)
+    task.exact &= shared.exact
+    return task

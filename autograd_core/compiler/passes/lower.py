@@ -4,17 +4,17 @@ Every rewrite here gives the same infinities, NaNs and signs of zero as what it 
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 from autograd_core import ops
-from autograd_core.compiler.graph import CONSTANT, ELEMENT, Graph, Term
-from autograd_core.compiler.passes.derive import Outer, Task
+from autograd_core.compiler.graph import GATHER, READ, Graph, Kind, Term
+from autograd_core.compiler.passes.adjoints import Outer
+from autograd_core.compiler.passes.derive import Task
+from autograd_core.compiler.passes.prune import prune
 from autograd_core.op import Op
 
-_LONG_SUM = 16
 _LARGEST_EXPANDED_POWER = 4
 
 
@@ -34,13 +34,17 @@ class MachineGraph(Graph):
             elif op in _REWRITES:
                 node = _REWRITES[op](self, *operands)
             if node is None:
-                node = self.add(op, operands)
+                node = Graph.add(self, op, operands)
             self._known[key] = node
         return node
 
-    def number(self, node: int) -> float | None:
-        """The node's value, if it is a constant."""
-        return self.details[node] if self.kinds[node] is CONSTANT else None
+    def add(self, kind: Op | Kind, operands: tuple[int, ...] = (), detail: Any = None) -> int:
+        if kind is not READ and kind is not GATHER:
+            return Graph.add(self, kind, operands, detail)
+        key = (kind, operands, detail)
+        if key not in self._known:
+            self._known[key] = Graph.add(self, kind, operands, detail)
+        return self._known[key]
 
 
 def _where(graph: MachineGraph, condition: int, a: int, b: int) -> int | None:
@@ -53,6 +57,10 @@ def _where(graph: MachineGraph, condition: int, a: int, b: int) -> int | None:
 
 def _and(graph: MachineGraph, a: int, b: int) -> int | None:
     return graph.constant(0.0) if 0 in (graph.number(a), graph.number(b)) else None
+
+
+def _multiply(graph: MachineGraph, a: int, b: int) -> int | None:
+    return a if graph.number(b) == 1 else b if graph.number(a) == 1 else None
 
 
 def _absolute(graph: MachineGraph, x: int) -> int | None:
@@ -77,6 +85,7 @@ def _power(graph: MachineGraph, base: int, exponent: int) -> int | None:
 _REWRITES: dict[Op, Any] = {
     ops.where: _where,
     ops.logical_and: _and,
+    ops.multiply: _multiply,
     ops.absolute: _absolute,
     ops.power: _power,
 }
@@ -84,36 +93,9 @@ _REWRITES: dict[Op, Any] = {
 
 def lower(task: Task) -> Task:
     """The same task on a `MachineGraph`."""
-    old, new = task.graph, MachineGraph()
     vectors = [node for outer in task.outers for node in (*outer.left, *outer.right)]
-    needed = old.needed([*task.results, *task.sums.values(), *vectors])
-
-    # A long sum takes in each term as soon as it exists. The terms then need not be kept, and the
-    # additions join the loop that makes them.
-    awaited: dict[int, list[int]] = defaultdict(list)
-    running: dict[int, int] = {}
-    for node, kind in enumerate(old.kinds):
-        if kind is ops.total and needed[node] and len(old.operands[node]) > _LONG_SUM:
-            running[node] = new.constant(0.0)
-            for term in old.operands[node]:
-                awaited[term].append(node)
-
-    copies = [-1] * len(old)
-    for node, kind in enumerate(old.kinds):
-        if not (needed[node] or (kind is ELEMENT and needed[old.operands[node][0]])):
-            continue
-        operands = tuple([copies[operand] for operand in old.operands[node]])
-        if node in running:
-            copies[node] = running[node]
-        elif kind is CONSTANT:
-            copies[node] = new.constant(old.details[node])
-        elif type(kind) is str:
-            copies[node] = new.add(kind, operands, old.details[node])
-        else:
-            copies[node] = new.apply(kind, operands)
-        for total in awaited.get(node, ()):
-            running[total] = new.apply(ops.add, (running[total], copies[node]))
-
+    new = MachineGraph()
+    copies = prune(task.graph, new, [*task.results, *task.sums.values(), *vectors])
     return replace(
         task,
         graph=new,

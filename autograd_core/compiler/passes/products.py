@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from autograd_core import ops
 from autograd_core.compiler.capture.record import Recording
-from autograd_core.compiler.graph import CONSTANT, WEIGHT, Graph, View
+from autograd_core.compiler.graph import CONSTANT, LOOP, STORE, WEIGHT, Graph, Kind, View
+from autograd_core.compiler.passes.prune import prune
 
 ALIGNMENT = 8  # Numbers in a cache line and in the widest vector. A matrix's lines are padded so.
 
@@ -38,6 +39,7 @@ class Model:
     graph: Graph
     inputs: int
     outputs: list[int]
+    extras: list[int]
     passed: int
     guards: int
     # The weight buffer holds matrices of weights, lone weights, then matrices of constants.
@@ -49,7 +51,7 @@ class Model:
     def work(self) -> int:
         """Roughly what a row costs, forward and backward, in multiply-adds."""
         views = [view for view in self.graph.details if isinstance(view, View)]
-        return 3 * sum(view.rows * view.columns for view in views) + 12 * len(self.graph)
+        return 3 * sum(view.rows * view.columns for view in views) + 12 * self.graph.steps
 
 
 class _Sum(NamedTuple):
@@ -68,9 +70,14 @@ class _Matrix(NamedTuple):
 
 def find_products(recording: Recording, captured: int) -> Model:
     """Rewrite the weighted sums of a recording as entries of matrix products."""
-    graph = recording.graph.copy()
+    graph, roots = recording.graph, [*recording.outputs, *recording.extras, recording.passed]
+    if graph.straight:
+        graph = graph.copy()
+    else:  # A variable that nothing reads must not decide how its loop is differentiated.
+        graph = Graph()
+        copies = prune(recording.graph, graph, roots, long_sums=False)
+        roots = [copies[node] for node in roots]
     one = graph.constant(1.0)
-    roots = [*recording.outputs, recording.passed]
     layout = _Layout(captured)
     sums = _weighted_sums(graph, roots, one)
     placed = [(layout.place_weights(m), m) for m in _matrices(graph, sums, WEIGHT)]
@@ -79,7 +86,8 @@ def find_products(recording: Recording, captured: int) -> Model:
     products = [(view, rows) for view, matrix in placed if view for rows in matrix.uses]
     if products:
         graph, roots = _rewrite(graph, roots, products)
-    counts = recording.inputs, roots[:-1], roots[-1], len(recording.guards)
+    cut = len(recording.outputs)
+    counts = len(recording.given), roots[:cut], roots[cut:-1], roots[-1], len(recording.guards)
     return Model(graph, *counts, layout.places, trainable, np.concatenate(layout.pieces))
 
 
@@ -118,7 +126,7 @@ def _weighted_sums(graph: Graph, roots: list[int], one: int) -> list[_Sum]:
     return sums[::-1]
 
 
-def _split(graph: Graph, node: int, terms: list[_Nodes], kind: str, one: int) -> _Sum:
+def _split(graph: Graph, node: int, terms: list[_Nodes], kind: Kind, one: int) -> _Sum:
     """Part the terms that have one factor of this kind from the rest. A bias has the factor 1."""
     kinds = graph.kinds
     coefficients, vector, rest, biases = [], [], [], []
@@ -137,7 +145,7 @@ def _split(graph: Graph, node: int, terms: list[_Nodes], kind: str, one: int) ->
     return _Sum(node, (*coefficients, *biases), (*vector, *[one] * len(biases)), rest)
 
 
-def _matrices(graph: Graph, sums: list[_Sum], kind: str) -> list[_Matrix]:
+def _matrices(graph: Graph, sums: list[_Sum], kind: Kind) -> list[_Matrix]:
     """The matrices whose entries are of one kind, the hardest working first."""
     vectors: dict[_Nodes, int] = {}
     rows: dict[_Nodes, dict[int, _Sum]] = defaultdict(dict)  # Each row's sum with each vector.
@@ -219,7 +227,7 @@ def _rewrite(
         # Constants are copied when they are first used.
         return tuple(copies[x] if x in copies else new.constant(old.details[x]) for x in nodes)
 
-    for node, needed in enumerate(old.needed(roots)):
+    for node, needed in enumerate(old.needed([*roots, *old.nodes(STORE), *old.nodes(LOOP)])):
         if not needed or old.kinds[node] is CONSTANT:
             continue
         if node not in sums:

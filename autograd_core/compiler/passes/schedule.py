@@ -1,23 +1,38 @@
 """Put a lowered task in running order, and give a slot in memory to each value that needs one.
 
-Matrix products divide the work into stages. Between them it is blocks of scalar steps, each a loop
-or straight-line. A value goes from step to step in a register within a block, and from one trip
-of a loop to the next; any further, and it is stored.
+Matrix products and loops divide the work into stages. Between them it is blocks of scalar steps,
+straight-line or rolled. A value goes from step to step in a register within a block, and from one
+trip to the next; any further, and it is stored.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from autograd_core import ops
-from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, ELEMENT, INPUT, PRODUCT, WEIGHT
-from autograd_core.compiler.passes.derive import Outer, Task
-from autograd_core.compiler.passes.loops import Run, runs
+from autograd_core.compiler.graph import (
+    ACCUMULATE,
+    CONSTANT,
+    ELEMENT,
+    INPUT,
+    LOAD,
+    LOOP,
+    PRODUCT,
+    SCATTER,
+    STORE,
+    WEIGHT,
+    Graph,
+)
+from autograd_core.compiler.passes.adjoints import Outer
+from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.products import padded
+from autograd_core.compiler.passes.rolling import Run, runs
 
 _LONGEST_BLOCK = 400  # LLVM's time per step grows with the length of a block.
+_WIDE = {PRODUCT, LOOP}
+_NO_STEP = {INPUT, WEIGHT, CONSTANT, ELEMENT}
 
 
 class Earlier(NamedTuple):
@@ -57,9 +72,9 @@ class Step(NamedTuple):
 
 @dataclass
 class Stage:
-    """Products whose operands are ready, then the blocks of scalar steps that follow them."""
+    """Products and loops whose operands are ready, then the blocks of scalar steps that follow."""
 
-    products: list[int] = field(default_factory=list)
+    wide: list[int] = field(default_factory=list)
     blocks: list[list[Step]] = field(default_factory=list)
 
 
@@ -77,13 +92,14 @@ class Schedule:
         self.vectors = {
             node: self._in_slots(graph.operands[node])
             for node in range(len(graph))
-            if graph.kinds[node] is PRODUCT
+            if graph.kinds[node] in _WIDE
         }
         sums = [graph.add(ACCUMULATE, (node,), place) for place, node in task.sums.items()]
         self._stored = {*self.results}.union(
             *self.vectors.values(), *[(*outer.left, *outer.right) for outer in self.outers]
         )
-        self.stages = self._stages(graph.needed([*self._stored, *sums]))
+        self._ordered = [] if graph.straight else _in_order(graph)
+        self.stages = self._stages(graph.needed([*self._stored, *sums, *self._ordered]))
         self.slots: dict[int, int] = {}
         self.size = padded(task.inputs)
         self._allot()
@@ -101,9 +117,9 @@ class Schedule:
         stages = [Stage() for _ in range(max(levels, default=0) + 1)]
         steps: list[list[int]] = [[] for _ in stages]
         for node, kind in enumerate(kinds):
-            if needed[node] and kind is PRODUCT:
-                stages[levels[node]].products.append(node)
-            elif needed[node] and (kind is ACCUMULATE or type(kind) is not str):
+            if needed[node] and kind in _WIDE:
+                stages[levels[node]].wide.append(node)
+            elif needed[node] and kind not in _NO_STEP:
                 steps[levels[node]].append(node)
         for stage, nodes in zip(stages, steps, strict=True):
             for start, period, trips in runs(self._codes(nodes), partial(self._seam, nodes)):
@@ -117,32 +133,42 @@ class Schedule:
         return stages
 
     def _levels(self, needed: list[bool]) -> list[int]:
-        """Each node's stage: a product's is as early as can be, and a scalar step's as late."""
+        """Each node's stage: a wide one's is as early as can be, and a scalar step's as late."""
         kinds, operands = self.graph.kinds, self.graph.operands
         early = [0] * len(kinds)
         if not self.vectors:
             return early
+        operands = operands.copy()
+        for earlier, later in pairwise(self._ordered):
+            operands[later] += (earlier,)
         for node, behind in enumerate(operands):
             if behind and needed[node]:
-                early[node] = max([early[x] for x in behind]) + (kinds[node] is PRODUCT)
+                early[node] = max([early[x] for x in behind]) + (kinds[node] in _WIDE)
         late = [max(early)] * len(kinds)
         for copy in self._copies.values():
             late[copy] = 0
         for node in reversed(range(len(kinds))):
             if needed[node]:
-                is_product = kinds[node] is PRODUCT
-                if is_product:
+                is_wide = kinds[node] in _WIDE
+                if is_wide:
                     late[node] = early[node]
                 for operand in operands[node]:
-                    late[operand] = min(late[operand], late[node] - is_product)
+                    late[operand] = min(late[operand], late[node] - is_wide)
         return late
 
     def _codes(self, nodes: list[int]) -> list[int]:
         """Equal numbers for steps that one instruction could do: same op, same sorts of memory."""
-        kinds, operands = self.graph.kinds, self.graph.operands
-        memory = {CONSTANT: 1, WEIGHT: 2}
+        kinds, operands, details = self.graph.kinds, self.graph.operands, self.graph.details
+        memory: dict[object, int] = {CONSTANT: 1, WEIGHT: 2}
         codes: dict[object, int] = {}
-        shapes = [(kinds[node], *[memory.get(kinds[x]) for x in operands[node]]) for node in nodes]
+        shapes = [
+            (
+                kinds[node],
+                kinds[node] is ACCUMULATE or details[node],
+                *[memory.get(kinds[x]) for x in operands[node]],
+            )
+            for node in nodes
+        ]
         return [codes.setdefault(shape, len(codes)) for shape in shapes]
 
     def _seam(self, nodes: list[int], run: Run) -> int:
@@ -192,9 +218,12 @@ class Schedule:
         """Hand out slots. A step of a loop gets one for each trip, or one for the last, or none."""
         graph, slots = self.graph, self.slots
         for stage in self.stages:
-            for product in stage.products:
-                slots[product] = self.size
-                self.size += padded(graph.details[product].rows)
+            for node in stage.wide:
+                is_loop = graph.kinds[node] is LOOP
+                slots[node] = self.size
+                self.size += padded(
+                    len(self.vectors[node]) if is_loop else graph.details[node].rows
+                )
             for block in stage.blocks:
                 for nodes, _ in block:
                     if not self._stored.isdisjoint(nodes[:-1]):
@@ -210,3 +239,12 @@ class Schedule:
                 slots[node] = graph.details[node]
             elif graph.kinds[node] is ELEMENT:
                 slots[node] = slots[graph.operands[node][0]] + graph.details[node]
+
+
+def _in_order(graph: Graph) -> list[int]:
+    """The nodes that use arrays. They must all run, and in the order in which they stand."""
+    return [
+        node
+        for node, kind in enumerate(graph.kinds)
+        if kind in (LOAD, STORE, SCATTER) or (kind is LOOP and graph.details[node].body.arrays())
+    ]

@@ -37,18 +37,16 @@ _received: dict[Ticket, Job] = {}  # On a worker, the latest job.
 _pickling = threading.Lock()
 
 
-def batch_gradient(program: Program, rows: Any, weights: Iterable[Value]) -> tuple[float, Floats]:
+def batch_gradient(
+    program: Program, rows: Any, weights: Iterable[Value], *args: Any
+) -> tuple[float, Floats]:
     """The mean of a program over rows, and its gradient in `weights`. Touches no `.grad`."""
     weights = _checked(weights)
-    table, _ = program._prepare(rows)
-    program._paths.require_one_output("batch_gradient")
-    if not len(table):
-        raise ValueError("a mean needs at least one row")
-    shares = mean.Shares(program._paths, table, np.arange(len(table))).found
+    shares, count = program._shares(rows, args, "batch_gradient")
     values = [value for share in shares for value in share.values]
-    gradient = np.concatenate([share.gradient for share in shares]) / len(table)
+    gradient = np.concatenate([share.gradient for share in shares]) / count
     found = deltas(mean.handed_on(values, gradient), weights)
-    return sum(share.loss for share in shares) / len(table), np.array(found)
+    return sum(share.loss for share in shares) / count, np.array(found)
 
 
 def cluster_gradient(

@@ -3,18 +3,22 @@
 Every address that native code sees comes from here, from arrays whose shapes the task fixes.
 """
 
+import ctypes
+import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, TypeVar
-from weakref import WeakValueDictionary
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_core.compiler.capture.record import Recording, definition
+from autograd_core.compiler.capture.feed import Tables
+from autograd_core.compiler.capture.record import Recording
+from autograd_core.compiler.capture.recorder import definition
+from autograd_core.compiler.costs import CALL_WORK, THREAD_WORK
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Module
-from autograd_core.compiler.llvm.rows import FRAME, RowsWriter
+from autograd_core.compiler.llvm.rows import Frame, RowsWriter
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.lower import lower
 from autograd_core.compiler.passes.products import ALIGNMENT, Model, find_products
@@ -24,8 +28,6 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 T = TypeVar("T")
 
-THREAD_WORK = 3_000_000  # Multiply-adds that repay waking a thread.
-CALL_WORK = 2_000_000_000  # Multiply-adds in one native call, after which Ctrl-C is heard.
 _KEPT = 8
 
 
@@ -41,24 +43,32 @@ def address(array: NDArray[Any]) -> int:
     return array.ctypes.data
 
 
+class Given(NamedTuple):
+    """What all the rows of a call share."""
+
+    weights: Floats
+    tables: Tables
+
+
 class Workspace:
     """The memory for one thread's calls of a kernel. `frame` is set for the one row in `row`."""
 
     def __init__(self, kernel: "Kernel") -> None:
-        self.slots = aligned(kernel.words)
+        self.slots = aligned(kernel.layout.words)
         self.weights = aligned(len(kernel.model.buffer))
         self.weights[:] = kernel.model.buffer
         self.sums = aligned(kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0)
         self.row, self.order = np.zeros(kernel.inputs), np.zeros(1, np.int64)
         self.results, self.passed = np.zeros(kernel.columns), np.zeros(1)
-        self.words = {name: address(array) for name, array in vars(self).items()}
-        self.frame = self.frame_with(rows=self.words["row"], count=1)
-        self.frame_address = address(self.frame)
+        self._words = {name: address(array) for name, array in vars(self).items()}
+        self.state = kernel.layout.new_state()
+        self._words["state"] = ctypes.addressof(self.state)
+        self._words["rows"] = self._words.pop("row")
+        self.frame = self.frame_with(count=1)
 
-    def frame_with(self, **words: int) -> Indices:
-        """A frame for `rows` that has these words in place of the workspace's own."""
-        words = self.words | words
-        return np.array([words[name] for name in FRAME], np.int64)
+    def frame_with(self, **words: int) -> Frame:
+        """A frame that has these words in place of the workspace's own."""
+        return Frame(**(self._words | words))
 
 
 class Kernel:
@@ -79,14 +89,20 @@ class Kernel:
             extend(module, writer)
         self.code = jit.Code(str(module), target)
         self.function, self.start = self.code.function("rows"), self.code.address("rows")
-        self._referenced = module.arrays, writer.hasty_code, writer.hasty and writer.hasty.arrays
-        self.model, self.words, self.work, self.tile = model, writer.words, writer.work, writer.tile
+        writer.layout.referenced.append(module.arrays)
+        self.model, self.layout, self.work, self.tile = (
+            model,
+            writer.layout,
+            writer.work,
+            writer.tile,
+        )
         self.inputs, self.columns, self.adds_up = (
             task.inputs,
             len(task.results[:-1]),
             bool(task.sums),
         )
         self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
+        self.slopes = task.slopes
         self.idle: list[Workspace] = []
 
     def borrow(self) -> Workspace:
@@ -96,35 +112,54 @@ class Kernel:
         except IndexError:
             return Workspace(self)
 
-    def run(self, rows: Floats, order: Indices, weights: Floats, results: Floats) -> Floats:
+    def run(self, rows: Floats, order: Indices, given: Given, results: Floats) -> Floats:
         """Fill in the results of the rows numbered in `order`. Returns the guards each passed."""
+        if self.passes:
+            return self._run_passes(rows, order, given, results)
+        return self._fill(rows, order, given, results)
+
+    def _fill(self, rows: Floats, order: Indices, given: Given, results: Floats) -> Floats:
         assert results.shape == (len(rows), self.columns) and results.flags.c_contiguous
         passed = np.empty(len(rows))
-        self._run(rows, order, weights, results=results, passed=passed)
+        self._run(rows, order, given, results=results, passed=passed)
         return passed[order]
 
-    def add_up(self, rows: Floats, order: Indices, weights: Floats) -> Floats:
+    def _run_passes(self, rows: Floats, order: Indices, given: Given, table: Floats) -> Floats:
+        """For a kernel that gives one line of a Jacobian at a time."""
+        seeded = np.empty((len(order), self.passes, self.inputs))
+        seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(self.passes)
+        flat = seeded.reshape(-1, self.inputs)
+        in_place = len(order) == len(rows) and not self.transposed
+        lines = (table if in_place else np.empty_like(table[: len(order)])).reshape(len(flat), -1)
+        passed = self._fill(flat, np.arange(len(flat)), given, lines)
+        if not in_place:
+            matrices = lines.reshape(len(order), self.passes, -1)
+            table[order] = (matrices.mT if self.transposed else matrices).reshape(len(order), -1)
+        return np.asarray(passed.reshape(len(order), -1).min(axis=1))
+
+    def add_up(self, rows: Floats, order: Indices, given: Given) -> Floats:
         """The task's sums over the rows numbered in `order`."""
         assert self.adds_up
-        return self._run(rows, order, weights)
+        return self._run(rows, order, given)
 
-    def _run(self, rows: Floats, order: Indices, weights: Floats, **out: Floats) -> Floats:
+    def _run(self, rows: Floats, order: Indices, given: Given, **out: Floats) -> Floats:
         assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
         tiles = -(-len(order) // self.tile)
         shares = max(1, min(threads.get_threads(), len(order) * self.work // THREAD_WORK, tiles))
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
-        spaces[0].weights[self.model.places] = weights
+        spaces[0].weights[self.model.places] = given.weights
         words = {name: address(array) for name, array in out.items()}
-        words |= {"rows": address(rows), "weights": spaces[0].words["weights"]}
+        words |= {"rows": address(rows), "weights": address(spaces[0].weights)}
+        words["tables"] = given.tables.address
         first, sums = address(order), np.zeros(len(spaces[0].sums))
         for call in range(0, len(order), each * shares):
             frames = [
                 space.frame_with(order=first + 8 * i, count=min(each, len(order) - i), **words)
                 for space, i in zip(spaces, range(call, len(order), each), strict=False)
             ]
-            owner = self, rows, order, out, spaces, frames
-            threads.run_all(self.function, [address(frame) for frame in frames], owner)
+            owner = self, rows, order, given, out, spaces, frames
+            threads.run_all(self.function, list(map(ctypes.addressof, frames)), owner)
             if self.adds_up:
                 with np.errstate(all="ignore"):
                     for space in spaces[: len(frames)]:
@@ -136,7 +171,8 @@ class Kernel:
 class Kernels:
     """The kernels of one recording, made on first use. Recordings that are alike share them."""
 
-    _live: ClassVar["WeakValueDictionary[Hashable, Kernels]"] = WeakValueDictionary()
+    # A `WeakValueDictionary` would run Python when one is dropped, and so could swallow a Ctrl-C.
+    _live: ClassVar["dict[Hashable, weakref.ref[Kernels]]"] = {}
     _kept: ClassVar["dict[Kernels, None]"] = {}
 
     def __init__(self, recording: Recording, weights: int) -> None:
@@ -149,7 +185,11 @@ class Kernels:
         """The kernels for a recording. With `keep`, the latest few outlive their programs."""
         key = recording.key, weights, jit.host()
         with jit.compiling():
-            kernels = cls._live.get(key) or cls._live.setdefault(key, cls(recording, weights))
+            kernels = cls._live[key]() if key in cls._live else None
+            if kernels is None:
+                cls._live = {key: ref for key, ref in cls._live.items() if ref() is not None}
+                kernels = cls(recording, weights)
+                cls._live[key] = weakref.ref(kernels)
             if keep:
                 _keep_latest(cls._kept, kernels, None)
             return kernels

@@ -1,16 +1,15 @@
 """The mean of a function over rows, and its gradient in the `Value`s that the function captured."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_core import modes, ops
-from autograd_core.arrays.bulk import get_data
 from autograd_core.backward import deltas
 from autograd_core.compiler.passes.derive import loss_task, value_task
-from autograd_core.compiler.runtime.kernel import Floats, Indices
-from autograd_core.compiler.runtime.paths import Path, Paths, naming_row
+from autograd_core.compiler.runtime.kernel import Floats, Given, Indices
+from autograd_core.compiler.runtime.paths import DOUBTFUL, Path, Paths, naming_row
 from autograd_core.functions import dot
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now, peek
@@ -30,33 +29,41 @@ class Share(NamedTuple):
 class Shares:
     """In `found`, shares that together cover the rows numbered in `order`. Touches no `.grad`.
 
-    With `finite_only`, the gradient is of no interest where the loss is not finite.
+    With `eager`, no row runs natively. With `finite_only`, the gradient is of no interest
+    where the loss is not finite.
     """
 
-    def __init__(self, paths: Paths, rows: Floats, order: Indices, finite_only: bool = False):
+    def __init__(
+        self,
+        paths: Paths,
+        rows: Floats,
+        order: Indices,
+        args: tuple[Any, ...] = (),
+        eager: bool = False,
+        finite_only: bool = False,
+    ) -> None:
         self.found: list[Share] = []
         self._paths, self._rows, self._finite_only = paths, rows, finite_only
-        self._inexact: list[int] = []
-        if modes.current().detector is None:
-            order = paths.route(rows, order, self._try_path)
-        eager = [*order.tolist(), *self._inexact]
-        for start in range(0, len(eager), _EAGER_ROWS):
-            self.found.append(self._eagerly(eager[start : start + _EAGER_ROWS]))
+        self._args = args
+        left = order.tolist() if eager else paths.route(rows, order, args, self._try_path)
+        for start in range(0, len(left), _EAGER_ROWS):
+            self.found.append(self._eagerly(left[start : start + _EAGER_ROWS]))
 
-    def _try_path(self, path: Path, order: Indices) -> Floats | None:
-        if not path.forks and self._add_up(path, order):
-            return None
-        values, weights = np.empty((len(self._rows), 1)), get_data(path.captured)
-        passed = path.kernel(value_task, True).run(self._rows, order, weights, values)
-        staying = order[passed == path.guards]
-        if len(staying) and not self._add_up(path, staying):
-            self._inexact += staying.tolist()  # The two kernels round a guard differently.
-        return passed
+    def _try_path(self, path: Path, order: Indices, given: Given) -> Floats:
+        passed = np.full(len(self._rows), float(path.guards))
+        if path.forks or not self._add_up(path, order, given, passed):
+            kernel = path.kernel(value_task, True)
+            values = np.empty((len(self._rows), kernel.columns))
+            passed[order] = kernel.run(self._rows, order, given, values)
+            staying = order[passed[order] == path.guards]
+            if len(staying) and not self._add_up(path, staying, given, passed):
+                passed[staying] = DOUBTFUL  # The two kernels round a guard differently.
+        return passed[order]
 
-    def _add_up(self, path: Path, order: Indices) -> bool:
+    def _add_up(self, path: Path, order: Indices, given: Given, passed: Floats) -> bool:
         """Take in the rows' share, unless one of them fails a guard."""
         kernel = path.kernel(loss_task, len(self._rows) > 1)
-        sums = kernel.add_up(self._rows, order, get_data(path.captured))
+        sums = kernel.add_up(self._rows, order, given)
         loss, misses = sums[kernel.model.trainable :][:2].tolist()
         if misses:
             return False
@@ -64,10 +71,11 @@ class Shares:
         if (self._finite_only and not math.isfinite(loss)) or _is_exact(share, kernel.exact):
             self.found.append(share)
         elif len(order) <= _EAGER_ROWS:
-            self._inexact += order.tolist()
+            passed[order] = DOUBTFUL
         else:  # Close in on the rows that are to blame.
             for half in np.array_split(order, 2):
-                self._add_up(path, half)
+                if not self._add_up(path, half, given, passed):
+                    passed[half] = DOUBTFUL
         return True
 
     def _eagerly(self, order: list[int]) -> Share:
@@ -76,8 +84,9 @@ class Shares:
         with modes.switched(grad=True):
             for i in order:
                 with naming_row(i, len(self._rows)):
-                    outputs, single = self._paths.eagerly(self._rows[i])
-                    if not single:
+                    inputs = list(map(Value, self._rows[i].tolist()))
+                    structure, outputs, _ = self._paths.subject.call(inputs, self._args)
+                    if structure.shape != ():
                         raise TypeError("the loss must be one number, but it is a sequence")
                     losses += outputs
             total: Value = ops.total(*losses)

@@ -1,26 +1,44 @@
-"""The recordings of one function: a tree of paths, which forks at the guards that rows fail."""
+"""The recordings of one function: a tree of paths, which forks at the guards that rows fail.
 
+Most functions have one path. A second is bought only once the rows that need it have cost twice
+its price in eager mode, so paths that never repeat cost little more than eager mode does.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from operator import attrgetter
-
-import numpy as np
+from typing import Any
 
 from autograd_core import modes
-from autograd_core.calculus.transforms import Function, as_argument, as_outputs
-from autograd_core.compiler.capture.purity import repeatable
-from autograd_core.compiler.capture.record import MAX_OPS, Recording, identical, record
+from autograd_core.arrays.bulk import get_data
+from autograd_core.calculus.structure import Structure
+from autograd_core.compiler import costs
+from autograd_core.compiler.capture.purity import repeatable, traceless
+from autograd_core.compiler.capture.record import (
+    Recording,
+    Subject,
+    Unwatched,
+    identical,
+    record,
+)
+from autograd_core.compiler.capture.symbolic.control import Plan
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.passes.derive import Task
+from autograd_core.compiler.passes.derive import TaskMaker
 from autograd_core.compiler.passes.products import Model
-from autograd_core.compiler.runtime.kernel import Floats, Indices, Kernel, Kernels
+from autograd_core.compiler.runtime.kernel import Floats, Given, Indices, Kernel, Kernels
 from autograd_core.compiler.runtime.shortcut import Direct
-from autograd_core.value import Value
+from autograd_core.value import Value, now
 
 MAX_PATHS = 64
+_SCATTERED = 8  # If rows wait at so many guards, their paths do not repeat.
+
+DOUBTFUL = -2.0
+"""In place of the guards that a row passed: its native result may not be the eager one."""
+
+Args = tuple[Any, ...]
 
 _said_no_llvm = False
 
@@ -37,74 +55,90 @@ class Path:
         self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
         self.captured = recording.captured
         if not identical(weights, self.captured):
-            self.captured = list(dict.fromkeys([*self.captured, *weights]))
+            self.captured = list({x.serial: x for x in [*self.captured, *weights]}.values())
         self.leaves = not any(map(attrgetter("operands"), self.captured))
         self.kernels = Kernels.of(recording, len(self.captured), keep)
         self.forks: dict[int, Path] = {}
         self.direct: dict[object, Direct] = {}  # By task.
 
-    def kernel(self, task: Callable[[Model], Task], wide: bool) -> Kernel:
+    @property
+    def address(self) -> int:
+        """Where the tables are, for a function without further arguments."""
+        tables = self.recording.feed.read(())
+        assert tables is not None
+        return tables.address
+
+    def kernel(self, task: TaskMaker, wide: bool) -> Kernel:
         """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them."""
 
         def make(model: Model) -> Kernel:
-            made = task(model)
+            made = task(model, wide)
             return Kernel(model, made, wide or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
         if not (wide or kernel.passes or task in self.direct):
-            self.direct[task] = Direct(kernel, self.captured, self.guards)
+            self.direct[task] = Direct(kernel, self.captured, self.recording.feed, self.guards)
         return kernel
 
 
 class Paths:
-    """Every path through `f` seen so far. `root` is None if `f` has to run eagerly."""
+    """Every path through a function seen so far. `root` is None if it has to run eagerly."""
 
     def __init__(
         self,
-        f: Function,
+        subject: Subject,
         row: Floats,
-        scalar: bool,
+        args: Args,
         strict: bool,
         keep: bool,
         weights: Sequence[Value] = (),
     ) -> None:
-        global _said_no_llvm
-        self.f, self.scalar, self.strict, self.keep = f, scalar, strict, keep
+        self.subject, self.strict, self.keep, self._weights = subject, strict, keep, weights
         self.all: list[Path] = []
         self.root: Path | None = None
         self.watch = Watch(None)  # An eager function reads its variables for itself.
-        self._full = False
+        self.refusal = ""
+        self._plan, self._watched = Plan(), list[Any]()
+        self._waiting: Counter[tuple[Path, int]] = Counter()  # The rows that each guard sent away.
+        self._stalled, self._warned = 0.0, False
+        self.structure: Structure  # Of the function's result.
+        self.prices: costs.Prices
+        if not self._plant(row, args):
+            with traceless((subject.f, args)), modes.no_grad():
+                start = now()
+                self.structure = subject.call(list(map(Value, row.tolist())), args).structure
+            self.prices = costs.prices(now() - start, now() - start, len(weights))
+
+    def _plant(self, row: Floats, args: Args) -> bool:
+        """Start the tree with the path that a row takes, if that can be compiled."""
+        global _said_no_llvm
         with jit.compiling(), self._unless_refused():
-            recording, self.watch = self._record(row)
+            recording, watch = self._record(row, args, None)
             if jit.host() is not None:
-                self.root = Path(recording, -1, keep, weights)
-                self.all.append(self.root)
-            elif not _said_no_llvm:
+                self.all = [Path(recording, -1, self.keep, self._weights)]
+                self.root, self.watch = self.all[0], watch
+                self.structure, weights = recording.structure, len(self.root.captured)
+                self.prices = costs.prices(recording.ops, recording.eager_ops, weights)
+                self._waiting.clear()
+                return True
+            self.refusal = jit.obstacle()
+            if not _said_no_llvm:
                 _said_no_llvm = True
-                warn_eager("llvmlite is not installed, so compiled code runs eagerly")
-        if self.root is not None:
-            outputs, single = len(recording.outputs), recording.scalar
-        else:
-            with modes.no_grad():
-                values, single = self.eagerly(row)
-            outputs = len(values)
-        self.shape = () if single else (outputs,)
-        """The shape of what `f` returns."""
+                warn_eager(f"{self.refusal}, so compiled code runs eagerly")
+        return False
 
-    def _record(self, row: Floats) -> tuple[Recording, Watch]:
-        return repeatable(self.f, partial(record, self.f, row.tolist(), self.scalar))
+    def _record(self, row: Floats, args: Args, earlier: Watch | None) -> tuple[Recording, Watch]:
+        def run() -> Recording:
+            return record(subject, numbers, args, plan, watched)
 
-    def eagerly(self, row: Floats) -> tuple[list[Value], bool]:
-        """The outputs of a plain call of `f`, and whether it returned a bare number."""
-        return as_outputs(self.f(as_argument(list(map(Value, row.tolist())), self.scalar)))
-
-    def require_one_output(self, purpose: str) -> None:
-        """Refuse a function that returns a sequence."""
-        if self.shape:
-            raise TypeError(
-                f"{purpose} needs a function that returns one number, but it returned a sequence "
-                f"of {self.shape[0]}. Use jacobian, or reduce them to one"
-            )
+        # The watch keeps `run`, which must not keep these paths in turn.
+        subject, numbers, plan, watched = self.subject, row.tolist(), self._plan, self._watched
+        while True:
+            with suppress(Unwatched):
+                recording, watch = repeatable((subject.f, *watched), run, earlier)
+                for array in recording.live:
+                    watch.exempt(array)
+                return recording, watch
 
     @contextmanager
     def _unless_refused(self) -> Iterator[None]:
@@ -113,58 +147,131 @@ class Paths:
         except ReplayError as error:
             if self.strict:
                 raise
-            self.root, self._full = None, True
+            self.root, self.refusal = None, str(error)
             warn_eager(f"running eagerly, which is slow: {error}")
 
+    def holds_for(self, args: Args) -> bool:
+        """Whether the recordings still say what the function does."""
+        root = self.root
+        return root is None or not (self.watch.rebound() or not root.recording.feed.read(args))
+
+    def require_one_output(self, purpose: str) -> None:
+        """Refuse a function that returns anything but a number."""
+        if self.structure.shape != ():
+            raise TypeError(
+                f"{purpose} needs a function that returns one number, but it returned "
+                f"{self.structure}. Use jacobian, or reduce them to one"
+            )
+
     def route(
-        self, rows: Floats, order: Indices, run: Callable[[Path, Indices], Floats | None]
-    ) -> Indices:
+        self,
+        rows: Floats,
+        order: Indices,
+        args: Args,
+        run: Callable[[Path, Indices, Given], Floats],
+    ) -> list[int]:
         """Take each row of `order` to its own path, and return those that must run eagerly.
 
-        `run(path, order)` tries rows on a path. It returns how many guards each row passed, or
-        None if all rows passed them all.
+        `run` tries rows on a path, and returns how many guards each of them passed.
         """
-        eager = [order[:0]]
-        pending = [(self.root, order)]
+        eager: list[int] = []
+        pending = [(self.root if modes.current().detector is None else None, order)]
         while pending:
             path, order = pending.pop()
-            if path is None:
-                eager.append(order)
-            elif (passed := run(path, order)) is not None:
-                for guard in np.unique(passed[passed < path.guards]).astype(int).tolist():
-                    strays = order[passed == guard]
-                    with naming_row(strays[0], len(rows)):
-                        pending.append((self._branch(path, guard, rows[strays[0]]), strays))
-        return np.concatenate(eager)
+            tables = None if path is None else path.recording.feed.read(args)
+            if path is None or tables is None or not len(order):
+                eager += order.tolist()
+                continue
+            passed = run(path, order, Given(get_data(path.captured), tables))
+            for guard in sorted(set(passed[passed < path.guards].astype(int).tolist())):
+                strays, following = order[passed == guard], None
+                if guard < 0:
+                    self.stall(len(strays), _NOT_FINITE if guard == DOUBTFUL else _NO_MEMORY)
+                else:
+                    with naming_row(strays[0], len(rows)), jit.compiling():
+                        following = self._branch(path, guard, rows[strays[0]], args, len(strays))
+                pending.append((following, strays))
+        return sorted(eager)
 
-    def _branch(self, path: Path, guard: int, row: Floats) -> Path | None:
-        """The path for rows that fail a guard, recorded at `row` if it is new."""
-        with jit.compiling():
-            if guard in path.forks or self._full:
-                return path.forks.get(guard)
-            if len(self.all) == MAX_PATHS or sum(p.recording.ops for p in self.all) > MAX_OPS:
-                self._full = True
-                warn_eager(
-                    f"the function has more than {len(self.all)} paths, so rows on new ones run "
-                    f"eagerly, which is slow. The test at {path.recording.guards[guard].line} "
-                    "would be one path if written with ac.where"
-                )
-                return None
+    def _branch(self, path: Path, index: int, row: Floats, args: Args, count: int) -> Path | None:
+        """The path for rows that fail a guard, recorded at `row` if it is new and worth it."""
+        if index in path.forks or self.root is None:
+            return path.forks.get(index)
+        guard, prices = path.recording.guards[index], self.prices
+        self._waiting[path, index] += count
+        paid = costs.repays(self._waiting[path, index] * prices.row, sum(prices[1:]))
+        if paid:
+            del self._waiting[path, index]
+        if guard.required is not None:
+            fresh = guard.required - self._plan.banned.keys()
+            if paid and fresh and path in self.all:
+                reason = f"what it takes for granted at line {guard.line.number} does not hold"
+                self._plan.banned |= dict.fromkeys(fresh, reason)
+                self._plant(row, args)
+                return self.root
+            self.stall(count, f"native code cannot do what {guard.line} does for them")
+            return None
+
+        full = len(self.all) >= MAX_PATHS
+        if paid and not full:
             with self._unless_refused():
-                recording, self.watch = self._record(row)
+                size = self._plan.size
+                recording, self.watch = self._record(row, args, self.watch)
+                if (
+                    self._plan.size != size
+                ):  # Capture gave up more, so the old paths do not compare.
+                    self._plant(row, args)
+                    return self.root
                 # On a knife's edge, native code can round a test the other way, so that the row
                 # seems to leave this path elsewhere, or before it began. It then runs eagerly.
-                if path.recording.parting(recording) == guard and guard >= path.depth:
-                    _check_same_shape(path.recording, recording)
-                    path.forks[guard] = Path(recording, guard, self.keep)
-                    self.all.append(path.forks[guard])
-            return path.forks.get(guard)
+                if self._parts_at(path, recording, index):
+                    path.forks[index] = Path(recording, index, self.keep)
+                    self.all.append(path.forks[index])
+            return path.forks.get(index)
+        why = dict(path.recording.notes)[guard.line].partition(", as ")[2]
+        advice = f"It could not be captured, as {why}" if why else _ADVICE[guard.outcome in (0, 1)]
+        scattered = full or len(self._waiting) >= _SCATTERED
+        self.stall(count, f"their paths through {guard.line} do not repeat. {advice}", scattered)
+        return None
+
+    @staticmethod
+    def _parts_at(path: Path, recording: Recording, index: int) -> bool:
+        if path.recording.parting(recording) != index or index < path.depth:
+            return False
+        require_same_form(path.recording.structure, recording.structure)
+        return len(recording.extras) == len(path.recording.extras)
+
+    def succeed(self, earlier: "Paths") -> None:
+        """Take the place of paths that are out of date. If that keeps happening, say so."""
+        self._warned, self._stalled = earlier._warned, earlier._stalled
+        if self.root is not None and not self.root.kernels.made:
+            self._stalled += 2 * sum(self.prices[1:])
+            self.stall(0, _CHANGING)
+
+    def stall(self, rows: int, why: str, hopeless: bool = False) -> None:
+        """Count rows that run eagerly, and say so once that costs noticeable time."""
+        self._stalled += rows * self.prices.row
+        if not self._warned and self._stalled > costs.NOTICEABLE / (20 if hopeless else 1):
+            self._warned = True
+            warn_eager(f"some calls are running eagerly, which is slow: {why}")
 
 
-def _check_same_shape(a: Recording, b: Recording) -> None:
-    shapes = ["a number" if r.scalar else f"a sequence of {len(r.outputs)}" for r in (a, b)]
-    if shapes[0] != shapes[1]:
-        raise ValueError(f"the function returns {shapes[0]} on one path, {shapes[1]} on another")
+_NOT_FINITE = "their derivatives are not finite, and only eager mode can tell which are NaN"
+_CHANGING = (
+    "something that is part of the recording keeps changing. Pass numbers and arrays that change "
+    "as further arguments, or hold them in Values"
+)
+_NO_MEMORY = "their loops need more memory than native code may take"
+_ADVICE = {
+    True: "It is in code that is not captured; written with ac.where it would be one path",
+    False: "It is in code that is not captured; written with ac.take it would be one path",
+}
+
+
+def require_same_form(a: object, b: object) -> None:
+    """Refuse results that differ in their structure."""
+    if a != b:
+        raise ValueError(f"the function returns {a} on one path, {b} on another")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ At that scale Python's own overhead is most of the time, so Cython compiles this
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import cython
@@ -21,13 +22,15 @@ _ARRAY, _FLOAT = np.ndarray, np.dtype(np.float64)
 _BRIEF = 20_000  # So few multiply-adds are over sooner than the GIL could change hands.
 
 
-def one_row(paths: Any, task: object, x: Any, shape: tuple[int, ...], paired: bool) -> Any:
+def one_row(
+    paths: Any, task: object, x: Any, args: tuple[Any, ...], shape: Any, paired: bool
+) -> Any:
     """A task's results for `x`, or None if this call needs the general route.
 
     If `paired`, they come as the first one and the rest, shaped like `x`.
     """
     if type(x) is _ARRAY:
-        if x.dtype is not _FLOAT or x.shape != shape:
+        if x.dtype is not _FLOAT or x.shape != shape or x.ndim > 1:
             return None
     elif type(x) is list or type(x) is tuple:
         if (len(x),) != shape:
@@ -35,7 +38,7 @@ def one_row(paths: Any, task: object, x: Any, shape: tuple[int, ...], paired: bo
         for number in x:
             if not isinstance(number, (float, int)):
                 return None
-    elif shape or not isinstance(x, (float, int)):
+    elif shape != () or not isinstance(x, (float, int)):
         return None
     if paths is None or (OPEN and current().detector is not None) or paths.watch.rebound():
         return None
@@ -46,9 +49,14 @@ def one_row(paths: Any, task: object, x: Any, shape: tuple[int, ...], paired: bo
         direct: Direct | None = path.direct.get(task)
         if direct is None:
             return None
-        memory: _Memory = direct.run(x)
-        passed = int(memory.passed[0]) if direct.guards else 0
-        if passed != direct.guards or not (direct.exact or np.isfinite(memory.results).all()):
+        tables = direct.tables
+        if args or tables is None:
+            tables = direct.feed.read(args)
+            if tables is None:
+                return None
+        memory: _Memory = direct.run(x, tables)
+        passed = int(memory.passed[0])
+        if passed != direct.guards or not (direct.exact or memory.is_finite()):
             answer = None
         elif paired:
             answer = (
@@ -71,25 +79,30 @@ class Direct:
 
     kernel: Any
     captured: list[Any]
+    feed: Any
+    tables: Any  # Those for a call without further arguments.
     guards: cython.Py_ssize_t
     exact: cython.bint
     start: cython.size_t  # The function's address, if it is to be called with the GIL held.
     idle: list[_Memory]
 
-    def __init__(self, kernel: Any, captured: list[Any], guards: int) -> None:
+    def __init__(self, kernel: Any, captured: list[Any], feed: Any, guards: int) -> None:
         self.kernel, self.captured, self.guards = kernel, captured, guards
+        self.feed, self.tables = feed, feed.read(())
         self.exact, self.idle = kernel.exact, []
         self.start = kernel.start if kernel.work < _BRIEF else 0
 
     @cython.cfunc
-    def run(self, x: Any) -> _Memory:
+    def run(self, x: Any, tables: Any) -> _Memory:
         """Run the kernel. Append the memory to `idle` once the results have been read."""
         memory: _Memory
         try:
             memory = self.idle.pop()
         except IndexError:
-            memory = _Memory(self.kernel.borrow())
+            memory = _Memory(self.kernel.borrow(), self.kernel.slopes)
         memory.row[...] = x
+        if memory.tables is not tables:
+            memory.tables, memory.space.frame.tables = tables, tables.address
         if self.captured:
             memory.space.weights[self.kernel.model.places] = get_data(self.captured)
         if cython.compiled and self.start:
@@ -109,11 +122,23 @@ class _Memory:
     row: Any
     results: Any
     rest: Any
+    tables: Any
+    slopes: cython.double[::1]
     numbers: cython.double[::1]
     passed: cython.double[::1]
     frame: cython.size_t
 
-    def __init__(self, space: Any) -> None:
-        self.space, self.row, self.frame = space, space.row, space.frame_address
+    def __init__(self, space: Any, slopes: slice) -> None:
+        self.space, self.row, self.frame = space, space.row, ctypes.addressof(space.frame)
         self.results, self.rest = space.results, space.results[1:]
         self.numbers, self.passed = space.results, space.passed
+        self.tables, self.slopes = None, space.results[slopes]
+
+    @cython.cfunc
+    def is_finite(self) -> cython.bint:
+        if cython.compiled:
+            total: cython.double = 0.0
+            for i in range(self.slopes.shape[0]):
+                total += 0.0 * self.slopes[i]  # NaN for all but a finite number.
+            return total == 0
+        return bool(np.isfinite(self.slopes).all())

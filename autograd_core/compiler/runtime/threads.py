@@ -1,6 +1,5 @@
 """The threads that share large batches."""
 
-import ctypes
 import functools
 import operator
 import os
@@ -9,12 +8,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
+from autograd_core.compiler.llvm.memory import STOP
+
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
 _CGROUPS = Path("/sys/fs/cgroup")
-
-STOP = ctypes.c_int64()
-"""While this is not 0, native loops that have no bound give up."""
 
 _count = 0  # Until it is set.
 _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # It starts threads only as needed.

@@ -1,6 +1,5 @@
 """`Descent`: many steps of gradient descent on a recorded loss, without returning to Python."""
 
-import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -12,15 +11,17 @@ import numpy as np
 
 from autograd_core import modes
 from autograd_core.arrays.bulk import get_data, set_data
+from autograd_core.calculus.structure import flatten
 from autograd_core.calculus.transforms import Function
+from autograd_core.compiler import costs
 from autograd_core.compiler.capture.purity import traceless
+from autograd_core.compiler.capture.record import Subject
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import DivergenceError, ReplayError, warn_eager
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import Floats, Indices
 from autograd_core.compiler.runtime.mean import Share, Shares
 from autograd_core.compiler.runtime.paths import Paths, naming_row
-from autograd_core.compiler.training import costs
 from autograd_core.compiler.training.steps import Update
 from autograd_core.compiler.training.trainer import Trainer
 from autograd_core.compiler.training.update import UpdateRule, checked_settings, on_arrays, traced
@@ -91,9 +92,10 @@ class Descent:
 
     def _record_loss(self, row: int) -> None:
         with naming_row(row, len(self._rows)):
-            paths = Paths(self._f, self._rows[row], False, False, True, self._weights)
+            subject = Subject(self._f, flatten(self._rows[row])[0])
+            paths = Paths(subject, self._rows[row], (), False, True, self._weights)
         paths.require_one_output("descent")
-        self._paths, self._eager_ops = paths, 0
+        self._paths = paths
         if paths.root is not None:
             _require_leaves(paths.root.leaves)
         else:  # It may keep inner nodes as its state, but none that should follow the weights.
@@ -135,7 +137,7 @@ class Descent:
         """What the first row's loss comes from, short of the `Value`s that it makes itself."""
         with traceless(self._f), modes.switched(grad=True), naming_row(0, len(self._rows)):
             start = now()
-            outputs, _ = self._paths.eagerly(self._rows[0])
+            outputs = self._paths.subject.call(list(map(Value, self._rows[0].tolist())), ()).items
         return [value for value in ancestors(outputs) if value.serial < start]
 
     @property
@@ -231,10 +233,9 @@ class Descent:
 
         If changes keep coming, eager steps cost less than following each of them.
         """
-        root = self._paths.root
-        ops = 0 if root is None else root.recording.ops
-        sizes = ops, max(ops, self._eager_ops), len(self._weights)
-        return costs.repays_compiling(until - self._built_at, self._batch_size, *sizes)
+        prices = self._paths.prices
+        step = costs.EAGER_STEP + self._batch_size * prices.row
+        return costs.repays((until - self._built_at) * step, prices.recording + prices.compiling)
 
     def _renew(self, row: int | None) -> None:
         """Record the loss again at a row, if one is given, and the rule if that has changed."""
@@ -271,17 +272,13 @@ class Descent:
 
     def _careful_step(self, batch: Indices, rate: float) -> float:
         """A step that the native loop cannot make: rows take other paths, or numbers overflow."""
-        table, paths, start = self._show(), self._paths, now()
-        if paths.watch.rebound():
-            paths = copy.copy(paths)
-            paths.root = None
-        shares = Shares(paths, self._rows, batch, finite_only=True).found
-        if paths.root is None:
-            self._eager_ops = (now() - start) // len(batch)
+        table, paths = self._show(), self._paths
+        eager = paths.root is None or paths.watch.rebound()
+        shares = Shares(paths, self._rows, batch, eager=eager, finite_only=True).found
         gradient = np.zeros(len(self._weights) + 1)  # The last entry takes the fixed Values'.
         with np.errstate(all="ignore"):
             for share in shares:
-                _require_leaves(share.leaves or paths.root is None)
+                _require_leaves(share.leaves or eager)
                 gradient[self._columns(share.values)] += share.gradient / len(batch)
         self._gradient = gradient[:-1].copy
         loss, step = sum(share.loss for share in shares), self.steps + 1

@@ -15,11 +15,12 @@ from functools import partial, reduce
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.graph import CONSTANT, Graph
-from autograd_core.compiler.llvm import rows
+from autograd_core.compiler.llvm import ir, rows
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes, Mask
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.products import ALIGNMENT, Model
+from autograd_core.op import Op
 
 
 class Frame(ctypes.Structure):
@@ -48,11 +49,6 @@ FAILED, FINISHED, CLAIMS = 0, SPACING, 2 * SPACING
 """Places in `signals`, which starts as zeros: one more than the step that failed, the number of
 shares done, and for each share the next phase in which it can be claimed."""
 
-_TYPES: dict[object, str] = {
-    ctypes.c_int64: "i64",
-    ctypes.c_double: "double",
-    ctypes.c_void_p: "ptr",
-}
 _LOSS, _MISSES, _SQUARES = 0, 1, 2  # Places in a share's sums, after the gradient.
 _SPINS = 2000
 _FLUSH_STEPS = 64
@@ -86,18 +82,13 @@ class StepsWriter:
         phases = [self._gradient, *([self._norm] if update.clips else []), self._update]
         for write in phases:
             f = module.function(write.__name__[1:] + "_phase", "ptr %frame, i64 %step, i64 %share")
-            self._unpack(f)
+            f.unpack(Frame, "%frame")
             write(f)
         self._descend([write.__name__[1:] + "_phase" for write in phases])
 
-    @staticmethod
-    def _unpack(f: Function) -> None:
-        for i, (name, kind, *_) in enumerate(Frame._fields_):
-            f.do(f"%{name} = load {_TYPES[kind]}, ptr {f.at('%frame', i)}")
-
     def _descend(self, phases: list[str]) -> None:
         f = self.module.function("descend", "ptr %frame")
-        self._unpack(f)
+        f.unpack(Frame, "%frame")
         with f.loop("%steps") as step:
             for i, name in enumerate(phases):
                 arguments = "ptr %frame", f"i64 {step.index}"
@@ -147,14 +138,14 @@ class StepsWriter:
 
     @staticmethod
     def _sums(f: Function, share: Int) -> str:
-        return f.load("%frames", f.add(f.mul(share, SPACING), rows.FRAME.index("sums")), "ptr")
+        return f.load("%frames", f.add(f.mul(share, SPACING), ir.place(rows.Frame, "sums")), "ptr")
 
     def _gradient(self, f: Function) -> None:
         first, count = self._batch(f)
         start, stop = self._portion(f, count, self.row_width)
         frame = f.at("%frames", f.mul("%share", SPACING))
-        f.store(f.at("%order", f.add(first, start)), frame, rows.FRAME.index("order"), "ptr")
-        f.store(f.sub(stop, start), frame, rows.FRAME.index("count"))
+        f.store(f.at("%order", f.add(first, start)), frame, ir.place(rows.Frame, "order"), "ptr")
+        f.store(f.sub(stop, start), frame, ir.place(rows.Frame, "count"))
         with f.when(f.test(start, "eq", stop)):  # A short last batch leaves some shares empty.
             arguments = f"ptr {self._sums(f, '%share')}", "i8 0", f"i64 {8 * self.size}"
             f.call("llvm.memset.p0.i64", *arguments, "i1 false")
@@ -267,5 +258,5 @@ def _evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[b
     for node, kind in enumerate(graph.kinds):
         if kind is CONSTANT and node not in values:
             values[node] = lanes.constant(graph.details[node])
-        elif chosen[node] and node not in values:
+        elif isinstance(kind, Op) and chosen[node] and node not in values:
             values[node] = lanes.apply(kind, *[values[x] for x in graph.operands[node]])

@@ -6,14 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from autograd_core.arrays.bulk import get_data
+from autograd_core.compiler import costs
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Module
 from autograd_core.compiler.llvm.rows import RowsWriter
 from autograd_core.compiler.passes.derive import loss_task
 from autograd_core.compiler.runtime import threads
 from autograd_core.compiler.runtime.kernel import (
-    CALL_WORK,
-    THREAD_WORK,
     Floats,
     Indices,
     Kernel,
@@ -22,7 +21,7 @@ from autograd_core.compiler.runtime.kernel import (
     aligned,
 )
 from autograd_core.compiler.runtime.paths import Path
-from autograd_core.compiler.training import costs, steps
+from autograd_core.compiler.training import steps
 from autograd_core.compiler.training.steps import SPACING, Frame, StepsWriter, Update
 from autograd_core.value import Value
 
@@ -74,24 +73,24 @@ class Trainer:
         model, wide = path.kernels.model, batch_size > 1
         target = jit.host()
         assert target is not None
-        shares = costs.shares(batch_size, model.work, target.width)
+        shares = costs.shares(batch_size, model.work, target.width, threads.get_threads())
 
         def extend(module: Module, writer: RowsWriter) -> None:
             StepsWriter(module, model, update, shares, writer.width)
 
         key = update.key(), wide, shares
-        kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m), wide, extend))
-        self._kernel, self._descend = kernel, kernel.code.function("descend")
+        kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m, wide), wide, extend))
+        self._path, self._kernel, self._descend = path, kernel, kernel.code.function("descend")
         step_work = costs.step_work(batch_size, kernel.work, shares, model.trainable)
-        self._steps_a_call = CALL_WORK // step_work + 1
-        self._steps_a_thread = THREAD_WORK // step_work  # Fewer would not repay waking one.
+        self._steps_a_call = costs.CALL_WORK // step_work + 1
+        self._steps_a_thread = costs.THREAD_WORK // step_work  # Fewer would not repay waking one.
         self._spaces = [Workspace(kernel) for _ in range(shares)]
         self._frames = np.zeros((shares, SPACING), np.int64)
         for frame, space in zip(self._frames, self._spaces, strict=True):
-            words = space.frame_with(
-                rows=address(self._rows), weights=address(self._table), count=0
+            own = space.frame_with(
+                rows=address(self._rows), weights=address(self._table), tables=path.address, count=0
             )
-            frame[: len(words)] = words
+            frame[: ctypes.sizeof(own) // 8] = np.frombuffer(bytes(own), np.int64)
 
     def read(self) -> Floats:
         """A copy of the table."""

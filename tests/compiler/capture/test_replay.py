@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler.capture import record
-from autograd_core.compiler.runtime import paths
+from autograd_core.compiler.capture import recorder
 
 
-def test_a_branch_is_recorded_when_it_is_first_taken():
+def test_both_sides_of_a_branch_are_in_one_path():
     program = ac.compile(lambda x: x * x if x > 0 else -x, -1.0)
     assert program.value_and_grad(3.0) == (9, 6)
     assert program.grad([-2.0, 3.0, -1.0]).tolist() == [-1, 6, -1]
-    assert "2 paths, native" in repr(program)
+    assert "1 path, native" in repr(program)
 
 
 def test_rows_take_their_own_number_of_newton_steps():
@@ -33,16 +32,6 @@ def test_rows_take_their_own_number_of_newton_steps():
 def test_indexing_with_a_value_is_guarded():
     program = ac.compile(lambda x: [1, 10, 100][x[0]] * x[1] + int(x[1].floor()), [0, 1.5])
     assert program([[2, 3.5], [1, -2.5], [0, 1.5]]).tolist() == [353, -28, 2.5]
-
-
-def test_past_the_path_limit_rows_run_eagerly_with_one_warning(monkeypatch):
-    monkeypatch.setattr(paths, "MAX_PATHS", 4)
-    program = ac.compile(lambda x: sum(v if v > 0 else -2 * v for v in x), np.ones(5))
-    rows = np.random.default_rng(0).normal(size=(40, 5))
-    with pytest.warns(ac.EagerWarning, match=r"test_replay.py, line \d+.*ac.where") as caught:
-        for _ in range(2):
-            assert (program.grad(rows) == np.where(rows > 0, 1, -2)).all()
-    assert len(caught) == 1
 
 
 def test_an_exponent_is_not_frozen():
@@ -124,16 +113,16 @@ def test_take_checks_its_range_in_every_row():
 
 
 def test_paths_must_return_the_same_shape():
-    with pytest.raises(ValueError, match="a number on one path, a sequence of 2"):
+    with pytest.raises(ValueError, match="a number on one path, an array of shape .2,."):
         ac.compile(lambda x: x if x > 0 else [x, x], 1.0)(-1.0)
 
 
 def test_an_endless_loop_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(record, "MAX_OPS", 1000)
+    monkeypatch.setattr(recorder, "MAX_OPS", 1000)
 
     def endless(x):
         while x > 0:
-            x = x + 1
+            x = eval("x + 1")  # Which keeps the loop from being captured.
 
     with pytest.raises(RuntimeError, match="limit of 1,000 operations"):
         ac.compile(endless, 1.0, strict=False)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import autograd_core as ac
+from autograd_core.compiler import costs
 from autograd_core.compiler.graph import PRODUCT
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.training import costs, trainer
 
 
 class Net:
@@ -155,7 +155,7 @@ def test_a_dead_unit_does_not_meet_an_infinite_input():
 def share_all_work(monkeypatch):
     """Use every thread, however small the job."""
     monkeypatch.setattr(costs, "SHARE_WORK", 1)
-    monkeypatch.setattr(trainer, "THREAD_WORK", 0)
+    monkeypatch.setattr(costs, "THREAD_WORK", 0)
 
 
 @pytest.mark.parametrize("count", [2, 3])
@@ -175,7 +175,7 @@ def test_threads_give_the_same_bits_every_time(threads, monkeypatch):
     nets = [Net(5, 9, 3) for _ in range(4)]
     for net in nets:
         if net is nets[-1]:  # One thread does all four shares.
-            monkeypatch.setattr(trainer, "THREAD_WORK", 10**18)
+            monkeypatch.setattr(costs, "THREAD_WORK", 10**18)
         natively(net, table(200, 6), net.weights, [np.arange(200)] * 50, 32, 0.01)
     assert len({ac.get_data(net.weights).tobytes() for net in nets}) == 1
 

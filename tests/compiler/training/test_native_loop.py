@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import autograd_core as ac
+from autograd_core.compiler import costs
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.runtime import threads as pool
-from autograd_core.compiler.training import trainer
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_a_run_is_one_call_on_the_threads_that_repay_waking(
 
 
 def test_a_long_run_comes_up_for_ctrl_c(calls, monkeypatch):
-    monkeypatch.setattr(trainer, "CALL_WORK", 100_000)
+    monkeypatch.setattr(costs, "CALL_WORK", 100_000)
     run(descent_of(4, 2, 1), 1, 1000)
     assert 2 < len(calls) < 100
 

@@ -1,7 +1,7 @@
-"""Find the repeats in a sequence, so that a tape can be rolled back into loops.
+"""Find the repeats in a sequence of steps, so that they can be rolled into loops.
 
-A tape is its program's loops unrolled. Rolled up again it compiles in a fraction of the time, and
-runs from the instruction cache.
+The neurons of a layer and the elements of a NumPy expression are recorded one by one. Rolled up
+they compile in a fraction of the time, and run from the instruction cache.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,0 +1,189 @@
+"""`table[i]` and `out[i] = x`, where the index or the container is not known while recording."""
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from autograd_core import ops
+from autograd_core.compiler.capture.recorder import Origins
+from autograd_core.compiler.capture.symbolic import forms, lists, numbers
+from autograd_core.compiler.capture.symbolic.heap import root
+from autograd_core.compiler.capture.symbolic.lists import run_in
+from autograd_core.compiler.capture.symbolic.merging import Join
+from autograd_core.compiler.capture.symbolic.numbers import Number, sample, select, value_of
+from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler
+from autograd_core.compiler.graph import GATHER, READ, WEIGHTS
+from autograd_core.value import Value
+
+_FEW = 8  # So few items are quicker to choose among than to look up.
+_FEW_TO_WRITE = 64  # A write to a list of so few items may go to any place.
+
+
+def is_unknown(index: Any) -> bool:
+    """Whether an index is symbolic."""
+    return type(index) is Number or isinstance(index, Value)
+
+
+class Indexer:
+    """Reads and writes at such places."""
+
+    def __init__(self, tabler: Tabler) -> None:
+        self.tabler, self.control = tabler, tabler.control
+        self.recorder, self.heap = tabler.recorder, tabler.heap
+
+    def length(self, container: Any) -> Any:
+        """`len(container)`."""
+        if type(container) is Data:
+            return self.tabler.length(container)
+        known = container if type(container) is Grid else run_in(container)
+        return len(container) if known is None else known.length
+
+    def integer(self, index: Any, origins: Origins) -> Any:
+        """What `operator.index` would give, as an int or a `Number`."""
+        if not is_unknown(index):
+            return operator.index(index)
+        if not numbers.is_whole(index):
+            self.recorder.escape(origins, "an index may be no integer")
+        if numbers.boxed(index) is not False:
+            return numbers.as_integer(value_of(index), origins)
+        return Number(index.value, numbers.INT, index.origins, False, index.low, index.high)
+
+    def place(self, index: Any, container: Any, origins: Origins) -> Any:
+        """An index as counted from 0, on the rows where it is in range."""
+        if isinstance(container, (np.ndarray, Grid, Data)) and bool in numbers.kinds_of(index):
+            self.recorder.escape(origins, "an index may be a mask")
+        index, length = self.integer(index, origins), self.length(container)
+        if type(index) is int:
+            index = index + length if index < 0 else index
+            if type(index) is int and type(length) is int and not 0 <= index < length:
+                raise IndexError("index out of range")
+        elif index.low < 0:
+            index = select(ops.where, index.value < 0, (index + length, index), index.origins)
+        low, high = numbers.bounds(index)
+        if low < 0:
+            self.recorder.require(index.value >= 0, origins)
+        if high >= numbers.bounds(length)[0]:
+            self.recorder.require(value_of(index) < value_of(length), origins)
+        return index
+
+    def get(self, site: Hashable, container: Any, index: Any) -> Any:
+        """`container[index]`, for one index."""
+        origins = frozenset([site])
+        place, run = self.place(index, container, origins), run_in(container)
+        if run is not None:
+            return run.at(_clamped(place, run.length))
+        if type(place) is int and not isinstance(container, (Grid, Data)):
+            return container[place]
+        grid = self.tabler.grid(container)
+        if grid is not None:
+            if grid.layout.row and self.heap.owns(container):
+                forms.leaves(container, self.heap, origins)  # A row is a copy, not a view.
+            return self.tabler.at(grid, place, origins)
+        # A list that is yet to be filled ends in one item many times over.
+        size = lists.blank_from(container)
+        if size < len(container) - _FEW and (size or numbers.is_scalar(container[-1])):
+            if numbers.is_scalar(container[-1]):
+                place = select(ops.where, place.value < size, (place, size), place.origins)
+                size += 1
+            else:
+                self.recorder.require(place.value < size, origins)
+        else:
+            size = len(container)
+        if type(index) is Number and index.boxed is False:
+            self.control.prefer_unrolling(size)
+        return self._reader(container, size, origins)(_clamped(place, size))
+
+    def _reader(self, container: Any, size: int, origins: Origins) -> Callable[[Number], Any]:
+        """The function that looks up one of the first items, among which are `Value`s."""
+        recorder, heap = self.recorder, self.heap
+        known = heap.tables.setdefault(id(root(container)), {})
+        if id(container) in known and known[id(container)][1] in recorder.bodies:
+            reader: Callable[[Number], Any] = known[id(container)][2]
+            return reader
+        items = list(container[:size])
+        try:
+            found = [forms.leaves(item, heap, origins) for item in items]
+            if len({form for form, _ in found}) > 1:
+                raise forms.Mismatch
+        except forms.Mismatch:
+            recorder.escape(origins, "the items that it picks from are not numbers of one shape")
+        rows = [scalars for _, scalars in found]
+        if len(items) <= _FEW or self.control.flat:
+            columns = list(zip(*rows, strict=True))
+            return lambda place: forms.refilled(
+                items[0],
+                (select(ops.take, place.value, x, origins) for x in columns),
+                heap,
+                origins,
+            )
+
+        scalars = [x for row in rows for x in row]
+        if recorder.evaluator is None and all(
+            isinstance(x, Value) and x.serial < recorder.start for x in scalars
+        ):
+            home, table = recorder.bodies[0], recorder.weights(scalars)
+
+            def reader(place: Number) -> Any:
+                def gathered(i: int, example: Value) -> Value:
+                    which = recorder.special(READ, [place.value * len(rows[0]) + i], table, 0.0)
+                    return recorder.special(GATHER, [which], WEIGHTS, sample(example))
+
+                row = rows[int(sample(place))]
+                return forms.refilled(items[0], map(gathered, range(len(row)), row), heap, origins)
+
+        else:
+            parts = [value_of(x) for x in scalars] + [numbers.boxed(x) for x in scalars]
+            home, log = (
+                recorder.home(x for x in parts if isinstance(x, Value)),
+                self.control.new_log(origins),
+            )
+            for i, item in enumerate(items):
+                log.write(i, item, home)
+            reader = log.read
+        known[id(container)] = container, home, reader
+        return reader
+
+    def put(self, site: Hashable, holder: Any, index: Any, item: Any) -> None:
+        """`holder[index] = item`, for a list or a flat array of objects."""
+        heap, origins, run = self.heap, frozenset([site]), run_in(holder)
+        if not heap.owns(holder):
+            self.recorder.escape(origins, "it changes something that was made outside the function")
+        place = self.place(index, holder, origins)
+        if run is None and (len(holder) <= _FEW_TO_WRITE or self.control.flat):
+            if type(index) is Number:
+                self.control.prefer_unrolling(len(holder))
+            joined = []
+            for i, old in enumerate(holder):
+                here = place.value == i
+                join = Join(heap, origins, lambda a, b: select(ops.where, here, (a, b), origins))  # noqa: B023
+                try:
+                    joined.append(join.things(item, old))
+                except forms.Mismatch:
+                    break
+            else:
+                heap.change(holder)
+                holder[:] = joined if type(holder) is list else np.fromiter(joined, object)
+                return
+        if run is None:
+            if root(holder) is not holder or id(holder) in heap.viewed or self.control.flat:
+                self.recorder.escape(origins, "it writes to an array that has views")
+            lists.start_run(
+                holder, self.control.new_log(origins), int(sample(_clamped(place, len(holder))))
+            )
+            run = run_in(holder)
+        if run is None or run.former is None:
+            self.recorder.escape(
+                origins, "it overwrites the items of a list that a loop has filled"
+            )
+        self.recorder.require(value_of(place) == value_of(run.filled), origins)
+        lists.put(holder, run.adding(item), heap)
+
+
+def _clamped(place: Any, length: Any) -> Any:
+    """The place, or 0 on the rows for which it is out of range, since arrays grow to fit."""
+    if type(place) is int:
+        return place
+    inside = (place.value >= 0) & (place.value < value_of(length))
+    return select(ops.where, inside, (place, 0), place.origins)

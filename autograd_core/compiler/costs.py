@@ -1,0 +1,53 @@
+"""What things cost, roughly, and the choices that follow.
+
+These are counts and not timings, so that the same run always makes the same choices.
+"""
+
+import math
+from typing import NamedTuple
+
+from autograd_core.value import COMPILED
+
+# In multiply-adds of native code.
+THREAD_WORK = 3_000_000  # What repays waking a thread.
+CALL_WORK = 2_000_000_000  # What one native call may do before Ctrl-C is heard.
+SHARE_WORK = 12_500  # What each share adds to a step of descent, in whole vectors.
+_STEP_WORK, _UPDATE_WORK = 1000, 30  # For such a step, and for each weight in it.
+_SHARE_ROWS = 8  # The fewest rows that are worth a share.
+
+# In microseconds: a fixed part, then so much for an op and for a weight.
+_ROW = (10, 0.15, 0.05) if COMPILED else (20, 1.5, 0.5)
+_RECORDING = (3_000, 15, 2)
+_COMPILING = (20_000, 40, 2)
+EAGER_STEP = 100
+NOTICEABLE = 1_000_000  # So much eager work in place of native code deserves a warning.
+
+
+class Prices(NamedTuple):
+    """In microseconds: one eager row, recording the function, and compiling that."""
+
+    row: float
+    recording: float
+    compiling: float
+
+
+def prices(ops: int, eager_ops: int, weights: int) -> Prices:
+    """For a recording of so many ops, whose loops make an eager call take `eager_ops`."""
+    counts = (_ROW, eager_ops), (_RECORDING, ops), (_COMPILING, ops)
+    return Prices(*[fixed + op * n + weight * weights for (fixed, op, weight), n in counts])
+
+
+def repays(eager: float, price: float) -> bool:
+    """Whether it is time to pay a price. If it then buys nothing, it has added half at most."""
+    return eager >= 2 * price
+
+
+def shares(batch_size: int, row_work: int, width: int, threads: int) -> int:
+    """Into how many shares to split a step: `work / shares + shares * SHARE_WORK` is then least."""
+    best = math.isqrt(batch_size * row_work // width // SHARE_WORK)
+    return max(1, min(best, threads, batch_size // _SHARE_ROWS))
+
+
+def step_work(batch_size: int, row_work: int, shares: int, weights: int) -> int:
+    """The multiply-adds that a native step lasts."""
+    return batch_size * row_work // shares + _UPDATE_WORK * weights + _STEP_WORK

@@ -1,0 +1,149 @@
+"""Write the stages of a schedule as functions, each of which works on one vector of rows."""
+
+from collections.abc import Sequence
+
+from autograd_core import ops
+from autograd_core.compiler.graph import GOING, INPUT, LOOP, TRIP, Loop
+from autograd_core.compiler.llvm.blocks import PARAMETERS, BlockWriter
+from autograd_core.compiler.llvm.ir import Function, Module, pointer
+from autograd_core.compiler.llvm.jit import Code
+from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.loops import LoopWriter
+from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
+from autograd_core.compiler.llvm.vector_math import VectorLanes
+from autograd_core.compiler.passes.derive import Task
+from autograd_core.compiler.passes.flow import Flow
+from autograd_core.compiler.passes.schedule import Schedule, Step
+from autograd_core.compiler.passes.tangents import LARGEST_BODY
+
+MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums", "ptr %state")
+
+_FUNCTION_STEPS = 400  # LLVM's time per instruction grows with the size of a function.
+_OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
+_INLINED_STEPS = 1_000  # With more steps than this, vector functions are called, not copied.
+
+
+class StagesWriter:
+    """Gives `functions` to call for each stage's blocks, and one in `loops` for each loop.
+
+    The schedule's slots start at `origin`, which is above 0 if it is that of a loop's body.
+    """
+
+    def __init__(self, module: Module, schedule: Schedule, layout: Layout, origin: int = 0) -> None:
+        self.module, self.schedule, self.layout = module, schedule, layout
+        self._origin, self.within = origin, origin > 0
+        blocks = [block for stage in schedule.stages for block in stage.blocks]
+        self.steps = sum(len(block) * len(block[0].nodes) for block in blocks)
+        self._inline = sum(map(len, blocks)) <= _INLINED_STEPS
+        straight = sum(len(block) for block in blocks if len(block[0].nodes) == 1)
+        # Code that is this long does not repay the optimiser's time.
+        self._hasty = Module(module.target) if straight > _OPTIMISED_STEPS else None
+        written = [self._blocks(stage.blocks) for stage in schedule.stages]
+        if self._hasty is not None:
+            code = Code(str(self._hasty), module.target, optimise=False)
+            layout.referenced += [code, self._hasty.arrays]
+        self.functions = [
+            [f.name if f.module is module else pointer(code.address(f.name)) for f in functions]
+            for functions in written
+        ]
+
+        graph = schedule.graph
+        loops = [x for stage in schedule.stages for x in stage.wide if graph.kinds[x] is LOOP]
+        self._varying = [False] * len(graph)
+        if loops and layout.width > 1:
+            flow = Flow(graph)
+            self._varying = flow.after(graph.nodes(INPUT), flow.arrays)[graph]
+        self.loops = {node: self._loop(node) for node in loops}
+
+    def _start(self, home: Module, name: str) -> BlockWriter:
+        f = home.function(f"{name}_{len(home.functions)}", PARAMETERS)
+        lanes = VectorLanes(f, self.layout.width, self._inline)
+        return BlockWriter(lanes, self.schedule, self.layout, self.within)
+
+    def _blocks(self, stage: list[list[Step]]) -> list[Function]:
+        writers: list[BlockWriter] = []
+        steps = 0
+        for block in stage:
+            trips = len(block[0].nodes)
+            # Between hasty blocks, a short loop is not worth a function of its own.
+            brief = trips == 1 or len(block) * trips < _FUNCTION_STEPS
+            home = self._hasty if self._hasty and brief else self.module
+            if not writers or writers[-1].f.module is not home or steps > _FUNCTION_STEPS:
+                writers.append(self._start(home, "steps"))
+                steps = 0
+            writers[-1].write(block)
+            steps += len(block)
+        return [writer.f for writer in writers]
+
+    def _loop(self, node: int) -> str:
+        schedule, tile, block = self.schedule, self.layout.tile, self._start(self.module, "loop")
+        loop: Loop = schedule.graph.details[node]
+        firsts = [schedule.slots[operand] * tile for operand in schedule.vectors[node]]
+        results = [(schedule.slots[node] + i) * tile for i in range(len(firsts))]
+        if loop.size > LARGEST_BODY and max(loop.widths) == 1:
+            self._loop_in_slots(block, loop, firsts, results)
+            return block.f.name
+
+        lanes, scalar = block.lanes, Lanes(block.f, 1)
+        writer = LoopWriter(block.f, self.layout, lanes.width, self._inline)
+        registers = []
+        for operand, slot in zip(schedule.graph.operands[node], firsts, strict=True):
+            number = schedule.graph.number(operand)
+            if self._varying[operand]:
+                registers.append(Register(lanes.load("%slots", slot), Spread.ANY))
+            elif number is None:
+                registers.append(Register(scalar.load("%slots", slot)))
+            else:
+                registers.append(Register(scalar.constant(number)))
+        # Lanes without a row hold anything, so they may run only a loop that ends for all at once.
+        if self.within or writer.varying(loop, registers)[GOING]:
+            going = lanes.apply(ops.logical_and, writer.wide(registers[GOING]), block.running())
+            registers[GOING] = Register(going, Spread.ANY if lanes.width > 1 else Spread.SAME)
+        changing = [i for j in (TRIP, GOING, *loop.carried) for i in loop.spans[j]]
+        lasts = writer.write(loop, registers)
+        for i in changing:
+            lanes.store(writer.wide(lasts[i]), "%slots", results[i])
+        return block.f.name
+
+    def _loop_in_slots(
+        self, block: BlockWriter, loop: Loop, firsts: list[int], results: list[int]
+    ) -> None:
+        """A loop whose body is too large for one function, and so has a schedule of its own."""
+        f, lanes, tile, body = block.f, block.lanes, self.layout.tile, loop.body
+        changing = [GOING, *loop.carried]
+        # Variables can change places, so none is overwritten before all have been read.
+        nexts = [loop.nexts[i] for i in changing]
+        nexts = [body.add(ops.positive, (x,)) if body.kinds[x] is INPUT else x for x in nexts]
+        schedule = Schedule(Task(body, len(firsts), nexts))
+        # The slots of an enclosing body begin further on than the kernel's.
+        start = self.layout.reserve(schedule.size * tile) - self._origin
+        stages = StagesWriter(self.module, schedule, self.layout, self._origin + start)
+        own = [start + i * tile for i in range(len(firsts))]
+
+        def copy(sources: Sequence[int], targets: Sequence[int], mask: str | None = None) -> None:
+            tables = f.module.array(sources), f.module.array(targets)
+            with f.loop(len(sources)) as each:
+                source, target = (f.load(table, each.index) for table in tables)
+                number = lanes.load("%slots", source)
+                if mask is not None and lanes.width > 1:
+                    number = lanes.apply(ops.where, mask, number, lanes.load("%slots", target))
+                lanes.store(number, "%slots", target)
+
+        copy(firsts, own)
+        count, running = lanes.load("%slots", firsts[TRIP]), block.running()
+        with f.repeat() as trips:
+            done = trips.carry(lanes.real, "zeroinitializer")
+            going = lanes.apply(ops.logical_and, lanes.load("%slots", own[GOING]), running)
+            going = lanes.apply(ops.logical_and, going, lanes.apply(ops.less, done, count))
+            trips.leave_unless(going if lanes.width == 1 else lanes.any(going))
+            trips.leave_unless(Memory(lanes, self.layout).spend(body.steps))
+            lanes.store(done, "%slots", own[TRIP])
+            lanes.store(going, "%slots", own[GOING])
+            for stage, functions in zip(schedule.stages, stages.functions, strict=True):
+                for name in [*map(stages.loops.__getitem__, stage.wide), *functions]:
+                    f.call(name, f"ptr {f.at('%slots', start)}", *MEMORY[1:], "i64 %count")
+            sources = [start + schedule.slots[node] * tile for node in schedule.results]
+            copy(sources, [own[i] for i in changing], going)
+            trips.update(done, lanes.apply(ops.add, done, going))
+        lanes.store(done, "%slots", own[TRIP])
+        copy(own, results)

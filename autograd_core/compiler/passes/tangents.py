@@ -1,0 +1,156 @@
+"""Forward mode on a graph: a copy of it that carries tangents along several directions."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from autograd_core import ops
+from autograd_core.calculus.forward import tangent
+from autograd_core.compiler.graph import (
+    ELEMENT,
+    GOING,
+    LOAD,
+    LOOP,
+    PRODUCT,
+    STORE,
+    Graph,
+    Loop,
+    LoopBuilder,
+    Term,
+    decide,
+)
+from autograd_core.compiler.passes.flow import moving
+from autograd_core.op import Op
+
+Tangents = Sequence[int | None]
+"""A node for each direction, or None where the number does not move along it."""
+
+WIDEST = 16  # The most directions that share a vector.
+LARGEST_BODY = 1200  # A loop with more nodes than this is compiled in parts, and shares none.
+
+
+class Forward:
+    """Copies graphs into `new`. `arrays` names those whose numbers move.
+
+    With `in_lanes`, a loop holds the tangents of each variable side by side in one vector.
+    """
+
+    def __init__(self, new: Graph, directions: int, arrays: set[Hashable], in_lanes: bool) -> None:
+        self.new, self.directions, self.arrays, self.in_lanes = new, directions, arrays, in_lanes
+        self._still: Tangents = [None] * directions
+
+    def copy(
+        self, old: Graph, given: dict[int, tuple[int, Tangents]]
+    ) -> tuple[list[int], list[Tangents]]:
+        """The copy and the tangents of each node of `old`, of which some are `given`."""
+        new = self.new
+        copies: list[int] = []
+        tangents: list[Tangents] = []
+        wide: dict[int, list[Tangents]] = {}  # The tangents of the results of products and loops.
+        for node, kind in enumerate(old.kinds):
+            operands, detail = old.operands[node], old.details[node]
+            behind = [tangents[operand] for operand in operands]
+            found = self._still
+            if node in given:
+                copy, found = given[node]
+            elif kind is LOOP:
+                copy, wide[node] = self.loop(detail, [copies[x] for x in operands], behind)
+            else:
+                copy = new.copy_node(old, node, copies)
+                if kind is ELEMENT:
+                    found = wide[operands[0]][detail]
+                elif kind is PRODUCT:
+                    wide[node] = self._product(detail, behind)
+                elif (kind is LOAD or kind is STORE) and detail in self.arrays:
+                    found = self._in_array(copy, behind)
+                elif isinstance(kind, Op) and any(t is not self._still for t in behind):
+                    found = self._op(kind, copy, behind)
+            copies.append(copy)
+            tangents.append(self._still if found == self._still else found)
+        return copies, tangents
+
+    def or_zero(self, node: int | None) -> int:
+        """A tangent as a node."""
+        return self.new.constant(0.0) if node is None else node
+
+    def _op(self, op: Op, node: int, behind: list[Tangents]) -> Tangents:
+        new, operands = self.new, self.new.operands[node]
+        directions = list(zip(*behind, strict=True))
+        if op is ops.where or op is ops.take:  # A choice of numbers is that choice of tangents.
+            return [
+                None
+                if all(t is None for t in sides)
+                else new.apply(op, (operands[0], *map(self.or_zero, sides)))
+                for _, *sides in directions
+            ]
+
+        def terms(nodes: Sequence[int | None]) -> list[Term | None]:
+            return [None if x is None else Term(new, x) for x in nodes]
+
+        found = tangent(op, terms(operands), Term(new, node), list(map(terms, directions)), decide)
+        return [None if term is None else new.node(term) for term in found]
+
+    def _product(self, view: Any, behind: list[Tangents]) -> list[Tangents]:
+        columns = [
+            [None] * view.rows
+            if all(t is None for t in vector)
+            else self.new.product(view, list(map(self.or_zero, vector)))
+            for vector in zip(*behind, strict=True)
+        ]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def _in_array(self, node: int, behind: list[Tangents]) -> Tangents:
+        """Do to each direction's array what the node does to its own."""
+        new = self.new
+        kind, operands = new.kinds[node], list(new.operands[node])
+        found = []
+        for direction in range(self.directions):
+            if kind is STORE:
+                operands[1] = self.or_zero(behind[1][direction])
+            found.append(new.add(kind, tuple(operands), (new.details[node], direction)))
+        return found
+
+    def loop(
+        self, loop: Loop, operands: list[int], behind: list[Tangents]
+    ) -> tuple[int, list[Tangents]]:
+        """A loop with the same results first, and the tangents of those."""
+        builder = LoopBuilder(self.new, operands[0], operands[GOING], loop.most)
+        variables = [builder.trip, builder.going, *map(builder.variable, operands[2:])]
+        # The directions that one variable of the new loop stands for.
+        groups = [[direction] for direction in range(self.directions)]
+        if self.in_lanes and fits_lanes(loop, self.arrays):
+            every = range(self.directions)
+            used = [d for d in every if any(tangents[d] is not None for tangents in behind)]
+            groups = [used[i : i + WIDEST] for i in range(0, len(used), WIDEST)]
+
+        inner: list[list[int | None]] = [[] for _ in variables]
+        for group in groups:
+            seeds = [i for i, t in enumerate(behind) if any(t[d] is not None for d in group)]
+            marks = moving(loop, seeds, self.arrays)
+            for i, found in enumerate(inner):
+                firsts = [self.or_zero(behind[i][d]) for d in group if marks[loop.variables[i]]]
+                steady = len(firsts) == 1 and loop.nexts[i] == loop.variables[i]
+                make = builder.fixed if steady else builder.variable
+                found.append(make(*firsts) if firsts else None)
+
+        forward = Forward(builder.body, len(groups), self.arrays, False)
+        given = dict(zip(loop.variables, zip(variables, inner, strict=True), strict=True))
+        copies, tangents = forward.copy(loop.body, given)  # type: ignore[arg-type]
+        for i in GOING, *loop.carried:
+            builder.update(variables[i], copies[loop.nexts[i]])
+            for variable, following in zip(inner[i], tangents[loop.nexts[i]], strict=True):
+                if variable is not None:
+                    builder.update(variable, forward.or_zero(following))
+        node = builder.finish()
+
+        results = list(behind)
+        for i in 0, GOING, *loop.carried:
+            results[i] = found = [None] * self.directions
+            for group, variable in zip(groups, inner[i], strict=True):
+                for lane, direction in enumerate(group if variable is not None else ()):
+                    found[direction] = builder.result(variable, lane)  # type: ignore[arg-type]
+        return node, results
+
+
+def fits_lanes(loop: Loop, arrays: set[Hashable]) -> bool:
+    """Whether a loop can hold its tangents in vectors. Arrays hold one number for each row."""
+    return 3 * loop.size <= LARGEST_BODY and arrays.isdisjoint(loop.body.arrays())
