@@ -269,7 +269,10 @@ class LoopBuilder:
 
     def result(self, variable: int, lane: int = 0) -> int:
         """A variable's last value, in the outer graph. The loop must be finished."""
-        place = self._loop.spans[self.body.details[variable]][lane]
+        index = self.body.details[variable]
+        if index > GOING and self._nexts[variable] == variable:
+            return self._firsts[index][lane]
+        place = self._loop.spans[index][lane]
         return self.outer.add(ELEMENT, (self._node,), place)
 
 

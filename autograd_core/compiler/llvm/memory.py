@@ -257,9 +257,11 @@ def _write_refuel(f: Function) -> None:
     with _holding_the_gil(f):
         quiet = f.let(f"icmp eq i32 {_python(f, 'PyErr_CheckSignals', returns='i32')}, 0")
         with f.when(f.let(f"xor i1 {quiet}, true")):
-            # An exception cannot leave native code, so Python is to raise it again afterwards.
+            # An exception cannot leave native code, so Python is to raise its like afterwards.
+            thread = _python(f, "PyThread_get_thread_ident", returns="i64")
+            raised = _python(f, "PyErr_Occurred", returns="ptr")
+            _python(f, "PyThreadState_SetAsyncExc", f"i64 {thread}", f"ptr {raised}", returns="i32")
             _python(f, "PyErr_Clear")
-            _python(f, "PyErr_SetInterrupt")
             _stop(f)
     f.do(f"ret i1 {quiet}")
 

@@ -380,5 +380,7 @@ def test_a_branch_gets_the_same_care_as_the_first_recording():
     assert program(-1.0) == -1
     table["down"].data = 5.0
     assert program(-1.0) == -5
+    noisy = ac.compile(lambda x: x if x > 0 else x + np.random.default_rng().normal(), 1.0)
+    assert noisy(-1.0) != noisy(-1.0)  # So few rows run eagerly.
     with pytest.raises(ac.ReplayError, match="random"):
-        ac.compile(lambda x: x if x > 0 else x + np.random.default_rng().normal(), 1.0)(-1.0)
+        noisy(np.full(100_000, -1.0))

@@ -236,7 +236,9 @@ def _kinds_of(function: Any, operands: Sequence[Any]) -> Kinds:
         tests = found == {np.bool_} and function not in (*_UFUNCS, *_UFUNCS.values())
         sound = found <= _EXACT or (tests and given <= _EXACT)
     if not sound:
-        names = " and ".join(sorted(kind.__name__ for kind in given))
+        names = " and ".join(
+            sorted(f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.") for kind in given)
+        )
         recording().escape(origins_of(operands), f"this arithmetic on {names} is not captured")
     return found
 
