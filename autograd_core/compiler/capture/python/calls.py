@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import itertools
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -124,6 +125,8 @@ class Calls:
         if f is len and len(args) == 1:
             method = self.objects.method(args[0], "__len__")
             return [self.call(method, args, {}) if method else self.indexer.length(args[0])]
+        if f is operator.getitem and len(args) == 2:
+            return [self.objects.item(site or f, *args)]
         if f is functions.take and len(args) == 2 and is_unknown(args[1]):
             return self._take(site, *args)
         if f in (max, min) and len(args) > 1:
