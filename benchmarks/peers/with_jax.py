@@ -1,5 +1,6 @@
 """JAX's side: jitted, in float64, with inputs already on the device and each result waited for."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,11 @@ from benchmarks import formulas
 from benchmarks.harness import Side
 from benchmarks.networks import RATE, Array, Job, Network
 
+# XLA compiles a loop whole only if a trip touches little memory, and otherwise dispatches each op.
+# It reads the flag when it first compiles.
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=1000000"
+)
 jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
 
 Function = Callable[..., Any]
