@@ -9,7 +9,16 @@ import numpy as np
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.functions import ACTIVATIONS, COMPETITIONS, GAINS, SUMMATIONS, Function, choose, name_of
+from nn.functions import (
+    ACTIVATIONS,
+    COMPETITIONS,
+    GAINS,
+    STOCK,
+    SUMMATIONS,
+    Function,
+    choose,
+    name_of,
+)
 from nn.module import Module, inner
 from nn.shuffling import Seed
 from nn.support import checks
@@ -59,8 +68,9 @@ class Neuron(Module):
         if self.summation is ac.sum:
             total = ac.dot(self.w, x)
         else:
-            total = self.summation(list(map(operator.mul, self.w, x)))
-        y: Value = self.activation(total + self.b)
+            total = ac.capturing(self.summation)(list(map(operator.mul, self.w, x)))
+        f = self.activation
+        y: Value = (f if id(f) in STOCK else ac.capturing(f))(total + self.b)
         if self.scale != 1.0:
             y = y * self.scale
         return y if self.limits is None else ac.clip(y, *self.limits)
@@ -119,7 +129,9 @@ class Layer(Module):
         outputs = ac.scoped(
             "neuron", lambda n: n.forward(x) if type(n) is Neuron else inner(n)(x), self.neurons
         )
-        return outputs if self.competition is None else list(self.competition(outputs))
+        if self.competition is None:
+            return outputs
+        return list(ac.capturing(self.competition)(outputs))
 
     def settings(self) -> dict[str, Any]:
         if self.competition is None:
@@ -144,7 +156,7 @@ class Sequential(Module):
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
-            x = layer(x)
+            x = ac.capturing(layer)(x)
         return x
 
     def __repr__(self) -> str:

@@ -44,7 +44,7 @@ class Module(modes.Switchable):
         try:
             _calls.inside = True
             with ac.scope(self.name or (type(self).__name__ if inside else "sample")):
-                return self.forward(*args, **kwargs)
+                return ac.capturing(self.forward)(*args, **kwargs)
         finally:
             _calls.inside = inside
 
@@ -96,4 +96,4 @@ class Module(modes.Switchable):
 
 def inner(module: Module) -> Any:
     """What a layer calls to run a module inside a scope that the layer has opened for it."""
-    return module.forward if type(module).__call__ is Module.__call__ else module
+    return ac.capturing(module.forward if type(module).__call__ is Module.__call__ else module)

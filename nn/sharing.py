@@ -1,5 +1,6 @@
 """Layers that do one thing in many places: across time, an image, or the tokens of a text."""
 
+import operator
 from functools import reduce
 from typing import Any
 
@@ -173,9 +174,8 @@ class Embedding(Module):
             raise IndexError(
                 f"{self!r} takes whole numbers from 0 to {len(self.weight) - 1}, got {token:g}"
             )
-        if isinstance(token, float) or (isinstance(token, ac.Datum) and not token.operands):
-            return self.weight[int(token)]  # A Datum has operands only in a recording...
-        return [ac.take(column, token) for column in self.weight.T]  # ...which must serve them all.
+        index: Any = int(token) if isinstance(token, float) else token
+        return ac.capturing(operator.getitem)(np.asarray(self.weight), index)
 
     def __repr__(self) -> str:
         return describe(self, self.weight.shape, {})

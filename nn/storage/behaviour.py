@@ -72,10 +72,11 @@ def _has_weights(module: Module) -> bool:
 
 def _behaviour(f: Callable[..., Any]) -> Behaviour:
     def of_numbers(xs: Any) -> list[Any]:
-        return [y for x in xs for y in flat(f(x))]
+        return [y for x in xs for y in flat(ac.capturing(f)(x))]
 
     def of_lists(xs: Any) -> list[Any]:
-        return [y for start in range(0, len(xs), 4) for y in flat(f(list(xs[start : start + 4])))]
+        lists = [list(xs[start : start + 4]) for start in range(0, len(xs), 4)]
+        return [y for some in lists for y in flat(ac.capturing(f)(some))]
 
     results: list[float] = []
     if isinstance(f, (FunctionType, MethodType, partial, ac.Op)):

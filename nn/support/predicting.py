@@ -24,7 +24,7 @@ def predictor(
     y_shape: list[int] = []
 
     def outputs(row: NDArray[Any]) -> list[Any]:
-        result = np.asarray(model(shaped(row, x_shape)), object)
+        result = np.asarray(ac.capturing(model)(shaped(row, x_shape)), object)
         y_shape[:] = result.shape
         return flat(result)
 

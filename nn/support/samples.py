@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import autograd_core as ac
 from nn.support.columns import Names, table_by_name, updated
 from nn.support.data import Array, flat, require_in_step, shaped
 
@@ -58,7 +59,8 @@ class Samples:
         x_shape, y_shape, cut = self.x_shape, self.y_shape, math.prod(self.x_shape)
 
         def row_loss(row: NDArray[Any]) -> Any:
-            errors = flat(loss(model(shaped(row[:cut], x_shape)), shaped(row[cut:], y_shape)))
+            output = ac.capturing(model)(shaped(row[:cut], x_shape))
+            errors = flat(ac.capturing(loss)(output, shaped(row[cut:], y_shape)))
             if len(errors) != 1:
                 raise ValueError(f"the loss must be one number per sample, got {len(errors)}")
             return errors[0]

@@ -129,7 +129,6 @@ def test_an_optimisers_own_methods_are_honoured(kind):
 
 
 @may_be_eager
-@pytest.mark.xfail(reason="the compiler makes one call too many")
 def test_a_running_mean_is_updated_as_in_an_eager_loop():
     class Centred(nn.MLP):
         mean = 0.0

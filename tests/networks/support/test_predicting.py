@@ -42,7 +42,6 @@ def test_numpys_functions_work_on_a_sample_and_on_a_layers_array(first, rows):
 
 @few_and_many
 @pytest.mark.filterwarnings("ignore::autograd_core.EagerWarning")
-@pytest.mark.xfail(reason="the compiler makes one call too many")
 def test_noise_and_state_are_fresh_in_each_row(rows):
     class Counter(nn.Module):
         count = 0
