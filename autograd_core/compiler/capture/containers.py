@@ -40,10 +40,10 @@ def holds_objects(thing: Any) -> bool:
     """Whether `contents` can read `thing`."""
     if issubclass(type(thing), np.ndarray):
         return bool(thing.dtype.hasobject)
-    return issubclass(type(thing), _OF_OBJECTS) or is_table(thing) or _is_iterator(thing)
+    return issubclass(type(thing), _OF_OBJECTS) or is_table(thing) or is_iterator(thing)
 
 
-def _is_iterator(thing: object) -> bool:
+def is_iterator(thing: object) -> bool:
     """Whether it is one of Python's own, whose position is in no attribute."""
     return type(thing).__module__ in ("builtins", "itertools") and hasattr(type(thing), "__next__")
 
@@ -83,7 +83,7 @@ def contents(thing: Any) -> tuple[list[Any], list[Any]]:
         return [thing.get(UNBOUND)], []
     if isinstance(thing, MEMOISED):  # Further entries change no answer.
         return [thing.cache_info().currsize > 0], []
-    if _is_iterator(thing):
+    if is_iterator(thing):
         count = repr(thing) if type(thing) is itertools.count else operator.length_hint(thing)
         return [count, *gc.get_referents(thing)], []
     columns = [thing] if thing.ndim == 1 else [column for _, column in thing.items()]

@@ -4,17 +4,20 @@ The function runs twice. What only the first run writes is a cache. What the sec
 state, unless a third shows that nothing reads it: a log, a tally of calls, a result kept to plot.
 """
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.compiler.capture import chance
+from autograd_core.compiler.capture.containers import is_iterator
 from autograd_core.compiler.capture.reach import Reach
 from autograd_core.compiler.capture.record import Recording
-from autograd_core.compiler.capture.watch import WHOLE, Watch
+from autograd_core.compiler.capture.watch import WHOLE, Snapshot, Watch
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.op import as_float
+from autograd_core.tape import ancestors
 from autograd_core.value import Value, now
 
 T = TypeVar("T")
@@ -32,7 +35,7 @@ def repeatable(
     `earlier` is the watch of the paths recorded so far, and the new one replaces it. If this
     raises, all that the runs wrote or drew has been put back.
     """
-    return steady(f, run, _require_same_path, earlier)
+    return steady(f, run, _require_same_path, earlier, _remembers_input)
 
 
 def _require_same_path(earlier: Recording, later: Recording) -> None:
@@ -41,19 +44,28 @@ def _require_same_path(earlier: Recording, later: Recording) -> None:
         raise ReplayError(f"the test at {later.guards[guard].line} varies for the same input")
 
 
+def _remembers_input(earlier: Recording, later: Recording) -> bool:
+    given = {value.serial for value in earlier.given}
+    return any(value.serial in given for value in ancestors(later.captured))
+
+
 def steady(
     f: object,
     run: Callable[[], T],
     require_same: Callable[[T, T], None],
     earlier: Watch | None = None,
+    remembers: Callable[[T, T], bool] = lambda first, second: False,
 ) -> tuple[T, Watch]:
-    """`repeatable`, for any kind of result. `require_same` raises `ReplayError` if two differ."""
+    """`repeatable`, for any kind of result. `require_same` raises `ReplayError` if two differ.
+
+    `remembers` says whether the second run used what the first made of its input.
+    """
     before = Watch(f)
     for name in before.reach.iterators & before.reach.near_next:
         _refuse_state(name)  # There is no putting an item back, so this is said without a run.
     undo = _undoing(before)
     try:
-        return _steady(f, run, require_same, before, earlier or Watch(None))
+        return _steady(f, run, require_same, remembers, before, earlier or Watch(None))
     except BaseException:
         undo()
         raise
@@ -63,6 +75,7 @@ def _steady(
     f: object,
     run: Callable[[], T],
     require_same: Callable[[T, T], None],
+    remembers: Callable[[T, T], bool],
     before: Watch,
     earlier: Watch,
 ) -> tuple[T, Watch]:
@@ -78,7 +91,8 @@ def _steady(
         written = watch.changes() | written
     if written:
         watch = Watch(f)
-    if filled and _made_values(watch.reach, start, middle, filled, written):
+    made = filled and _made_values(watch.reach, start, middle, filled, written)
+    if made and not remembers(first, result):
         # To the first run they were constants, and to the second they are weights.
         first, result = result, run()
         watch = Watch(f) if written else watch
@@ -136,11 +150,33 @@ def _refusing_chance(reach: Reach) -> Iterator[None]:
 @contextmanager
 def traceless(f: object) -> Iterator[None]:
     """Undo, after the block, all that calls of `f` in it have written or drawn."""
-    undo = _undoing(Watch(f))
+    watch = Watch(f)
+    undo, spares = _undoing(watch), _split_iterators(watch)
     try:
         yield
     finally:
         undo()
+        for snapshot, key, spare in spares:
+            snapshot.put(key, spare)
+
+
+def _split_iterators(watch: Watch) -> list[tuple[Snapshot, Any, object]]:
+    """Iterators cannot go back, so swap each for half of a `tee`. Returns the other halves."""
+    reach = watch.reach
+    if "send" in reach.user_names:
+        return []
+    pairs = {
+        id(thing): itertools.tee(thing)
+        for name, thing in reach.containers
+        if name in reach.near_next and is_iterator(thing) and id(thing) not in reach.pinned
+    }
+    spares: list[tuple[Snapshot, Any, object]] = []
+    for snapshot in watch.snapshots if pairs else ():
+        for key, held in snapshot.held():
+            if id(held) in pairs:
+                snapshot.put(key, pairs[id(held)][0])
+                spares.append((snapshot, key, pairs[id(held)][1]))
+    return spares
 
 
 def _undoing(watch: Watch) -> Callable[[], None]:

@@ -96,9 +96,7 @@ class Descent:
             paths = Paths(subject, self._rows[row], (), False, True, self._weights)
         paths.require_one_output("descent")
         self._paths = paths
-        if paths.root is not None:
-            _require_leaves(paths.root.leaves)
-        else:  # It may keep inner nodes as its state, but none that should follow the weights.
+        if paths.root is None:  # It may keep inner nodes as state, but none made from the weights.
             inner = [value for value in self._met_eagerly() if value.operands]
             _require_leaves(self._column.keys().isdisjoint(map(_SERIAL, ancestors(inner))))
 
@@ -113,6 +111,7 @@ class Descent:
 
     def _build(self) -> None:
         root = self._paths.root
+        _require_leaves(root is None or root.leaves)
         columns = [] if root is None else self._columns(root.captured)
         rule = self._update, len(self._state), self._settings
         self._trainer = Trainer(root, self._rows, columns, *rule, self._batch_size, self._max_norm)
@@ -205,7 +204,9 @@ class Descent:
             if stale and self._repays_compiling(first + len(rates)):
                 self._renew(0 if self._paths.watch.rebound() else None)
                 stale = False
-            if self.native and self._trainer.native and not (stale or checked):
+            if self._trainer.path is not self._paths.root and not stale:
+                self._renew(None)  # The rows of a careful step have changed the first path.
+            if self._trainer.native and not (stale or checked):
                 batches = order, bounds[done:], rates[done:], losses[done:]
                 finished = self._trainer.advance(self, *batches)
                 if self.steps - first > done:

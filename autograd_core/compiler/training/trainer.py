@@ -48,7 +48,7 @@ class Trainer:
         batch_size: int,
         max_norm: float | None,
     ) -> None:
-        self._rows, self._max_norm = rows, max_norm or 0.0
+        self.path, self._rows, self._max_norm = path, rows, max_norm or 0.0
         self._places = np.arange(settings.shape[1])
         self._fixed: list[Value] = []
         self._fixed_places = self._places[:0]
@@ -80,7 +80,7 @@ class Trainer:
 
         key = update.key(), wide, shares
         kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m, wide), wide, extend))
-        self._path, self._kernel, self._descend = path, kernel, kernel.code.function("descend")
+        self._kernel, self._descend = kernel, kernel.code.function("descend")
         step_work = costs.step_work(batch_size, kernel.work, shares, model.trainable)
         self._steps_a_call = costs.CALL_WORK // step_work + 1
         self._steps_a_thread = costs.THREAD_WORK // step_work  # Fewer would not repay waking one.

@@ -168,6 +168,11 @@ class Stateful:
         previous, self.previous = self.previous, x
         return x if previous is None else x - previous
 
+    def from_the_first_input(self, x):
+        if self.previous is None:
+            self.previous = 2 * x
+        return x - self.previous
+
     def new_attribute(self, x):
         try:
             self.fresh += 1
@@ -224,6 +229,7 @@ STATE = {
     "running_maximum": ".best`",
     "in_a_value": ".data",
     "difference": ".previous`",
+    "from_the_first_input": ".previous`",
     "new_attribute": ".fresh`",
     "on_the_class": ".shared`",
     "in_a_list": "seen`",
@@ -252,6 +258,27 @@ def test_state_is_named_and_left_as_it_was(name):
     with pytest.raises(ac.ReplayError, match=STATE[name]):
         ac.compile(f, 1.0)
     assert some_calls(f) == some_calls(stateful(name))
+
+
+@pytest.mark.parametrize("name", STATE)
+def test_without_strict_state_runs_as_it_does_eagerly(name):
+    with pytest.warns(ac.EagerWarning):
+        program = ac.compile(stateful(name), 1.0, strict=False)
+    assert [program(x) for x in (0.5, 3, 2, 4, 1)] == some_calls(stateful(name))
+
+
+@pytest.mark.parametrize("first", [1.0, -1.0])
+def test_one_path_may_not_read_what_another_writes(first):
+    box = types.SimpleNamespace(last=ac.Value(0.0))
+
+    def f(x):
+        if x > 0:
+            box.last = x
+            return x
+        return x + box.last
+
+    with pytest.raises(ac.ReplayError, match="last`"):
+        ac.compile(f, first)(np.full(20_000, -first))
 
 
 @pytest.mark.parametrize("items", [itertools.count(), iter(range(9)), (i for i in range(9))])

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import autograd_core as ac
 from autograd_core.compiler.llvm import jit
 
 OBSTACLES = {
@@ -35,11 +36,11 @@ import sys
 import autograd_core as ac
 {OBSTACLES[reason]}
 program = ac.compile(lambda x: x * x, 1.0)
-print(program.grad(3.0), program.native, ac.compiler.llvm.jit.obstacle())
+print(program.grad(3.0), program.native)
 """
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
     assert done.stdout.startswith("6.0 False"), done.stderr
-    assert reason in done.stdout and done.stderr.count("EagerWarning") == 1
+    assert reason in done.stderr and done.stderr.count("EagerWarning") == 1
 
 
 def code():
@@ -65,3 +66,11 @@ def test_dropped_code_is_freed_and_other_code_is_not(monkeypatch):
     code()
     assert [engine.closed for engine in engines[:2]] == [False, True]
     kept.function("f")(0)
+
+
+def test_ctrl_c_is_heard_while_a_program_is_dropped():
+    held = [ac.compile(lambda x: x * 5.4321, 1.0)]
+    held[0](2.0), held[0].grad([2.0, 3.0])
+    with pytest.raises(KeyboardInterrupt):
+        list(map(operator.call, [_thread.interrupt_main, held.clear]))
+        code()

@@ -143,6 +143,46 @@ def test_captured_follows_a_change():
     assert problem.calls == calls
 
 
+class Centred(Problem):
+    mean = 0.0
+
+    def loss(self, row):
+        self.mean = 0.9 * self.mean + 0.1 * (self.weights[0] * row[0]).detach()
+        return (self.weights[0] * row[0] - self.mean + self.weights[1] - row[1]) ** 2
+
+
+class Dropping(Problem):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def loss(self, row):
+        return super().loss(row) * (self.rng.random() < 0.7)
+
+
+@pytest.mark.parametrize("kind", [Centred, Dropping])
+def test_a_loss_with_state_or_chance_trains_as_in_an_eager_loop(kind):
+    with pytest.warns(ac.EagerWarning):
+        np.testing.assert_allclose(kind().natively(3, id), kind().by_hand(3, id), rtol=1e-12)
+
+
+class Looping(Problem):
+    def __init__(self):
+        super().__init__(60)
+        self.scales = np.ones(300)
+
+    def loss(self, row):
+        total = 0.0
+        for scale in self.scales:
+            total = 0.99 * total + scale * (self.weights[0] * row[0] - row[1]) ** 2 / 300
+        return total
+
+
+def test_an_array_that_a_native_loop_reads_may_change():
+    change = CHANGES["an array"]
+    np.testing.assert_allclose(Looping().natively(2, change), Looping().by_hand(2, change))
+
+
 class Noisy(Problem):
     def __init__(self):
         super().__init__()
