@@ -3,7 +3,9 @@ import platform
 import pytest
 
 import autograd_core as ac
+from autograd_core.compiler.checker import check
 from autograd_core.compiler.llvm import jit
+from autograd_core.compiler.runtime import kernel
 
 X86 = {"avx2": ("haswell", "+avx,+avx2,+fma"), "sse2": ("x86-64", "")}
 
@@ -26,3 +28,28 @@ def threads():
     before = ac.get_threads()
     yield ac.set_threads
     ac.set_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def checked_passes(monkeypatch):
+    """Check the graph that each pass is given, and the one that it makes."""
+
+    def checked_products(recording, weights):
+        check(recording.graph, [*recording.outputs, *recording.extras, recording.passed])
+        model = find_products(recording, weights)
+        check(model.graph, [*model.outputs, *model.extras, model.passed])
+        return model
+
+    def checked_lower(task):
+        check(task.graph, roots(task))
+        lowered = lower(task)
+        check(lowered.graph, roots(lowered), lowered=True)
+        return lowered
+
+    def roots(task):
+        vectors = [node for _, left, right in task.outers for node in (*left, *right)]
+        return [*task.results, *task.sums.values(), *vectors]
+
+    find_products, lower = kernel.find_products, kernel.lower
+    monkeypatch.setattr(kernel, "find_products", checked_products)
+    monkeypatch.setattr(kernel, "lower", checked_lower)
