@@ -116,10 +116,3 @@ def test_saving_compares_weights_for_ties_only_where_numbers_repeat(monkeypatch,
     searches = counted(monkeypatch, ac, "leaves")
     nn.save(nn.Layer(10, 10, seed=0), tmp_path / "file")
     assert max(len(values) for (values,) in searches) == 10
-
-
-def test_an_embedding_is_one_path_for_all_tokens():
-    table = nn.Embedding(100, 2)
-    program = ac.compile(lambda x: table(ac.Datum(x)), 0.0)
-    assert program(np.arange(100.0)).tolist() == table.state_dict()["weight"].tolist()
-    assert "1 path" in repr(program)

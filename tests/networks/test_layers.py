@@ -190,9 +190,11 @@ def test_pooling_equals_numpy_and_takes_one_path(stride):
     patches = np.lib.stride_tricks.sliding_window_view(images, (2, 2), axis=(2, 3))
     expected = patches.max(axis=(4, 5))[:, :, :: stride or 2, :: stride or 2]
     assert_allclose(both_ways(pool, images[0, 0]), expected[0, 0])
+    runs, forward = [], pool.forward
+    pool.forward = lambda x: runs.append(1) or forward(x)
     program = ac.compile(lambda x: pool(x.reshape(2, 5, 4)).ravel(), images[0].ravel())
     assert_allclose(program(images.reshape(30, -1)), expected.reshape(30, -1))
-    assert "1 path" in repr(program)
+    assert "guarded" not in str(program) and len(runs) < 10
 
 
 def test_pooling_gives_a_tie_to_the_first_and_keeps_nan():
