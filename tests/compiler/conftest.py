@@ -1,4 +1,6 @@
 import platform
+import signal
+import threading
 
 import pytest
 
@@ -28,6 +30,15 @@ def threads():
     before = ac.get_threads()
     yield ac.set_threads
     ac.set_threads(before)
+
+
+@pytest.fixture
+def deadline():
+    """Press Ctrl-C if the test is still running after a minute."""
+    timer = threading.Timer(60, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    yield
+    timer.cancel()
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,16 @@ differentiated, so its gradient meets the same infinities and NaNs as the eager 
 
 Code in a *region*, a side of a choice or the body of a loop, is recorded whether or not this run
 would reach it. What it takes for granted becomes a *requirement*: a guard that never forks, since
-a row that fails it runs eagerly.
+a row that fails it runs eagerly. Such a row's numbers mean nothing from there on, so it must not
+enter or stay in a loop that only its numbers could end.
 """
 
+import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -87,6 +91,12 @@ class _Weights(NamedTuple):
     table: Any
 
 
+class _Passing(NamedTuple):
+    """A leaf that is to say whether a row has passed every guard so far."""
+
+    leaf: Value
+
+
 class _Opaque(Op):
     """The op of a `Value` that stands for a `_Special` node."""
 
@@ -107,6 +117,7 @@ class Body:
     active: Value | None = None  # The condition on which the present code runs, if any.
     broken: dict[Guard, Value] = field(default_factory=dict)  # When a trip fails a requirement.
     skipped: int = 0  # The ops of its loops' later trips.
+    unbounded: bool = False  # Whether it has a loop with no bound on its trips, at any depth.
 
 
 class Recorder:
@@ -129,6 +140,7 @@ class Recorder:
         self.vetted: dict[Op, Hashable] = {}
         self._specials: dict[int, _Special] = {}
         self._everywhere: set[int] = set()
+        self._passes = True  # Whether this run meets its own requirements so far.
         self._stored = Value(0.0)  # Has every Value that was put in an array as an ancestor.
 
     # What the engine calls.
@@ -181,10 +193,20 @@ class Recorder:
 
     def _require(self, broken: Value, guard: Guard) -> None:
         if len(self.bodies) == 1:
+            self._passes &= not peek(broken)
             self.created(_Test(broken, guard._replace(tables=len(self.tables))))
         else:
             earlier = self.body.broken.get(guard)
             self.body.broken[guard] = broken if earlier is None else earlier | broken
+
+    def _sound(self, going: Operand) -> Operand:
+        """A loop's condition, cleared for a row that has failed a guard in the present body."""
+        if len(self.bodies) > 1:
+            broken = self.body.broken.values()
+            return ~reduce(operator.or_, broken) & going if broken else going
+        passing = _Passing(Value(self._passes))
+        self.created(passing)
+        return passing.leaf & going
 
     @contextmanager
     def side(self, origins: Origins, condition: Value) -> Iterator[None]:
@@ -273,6 +295,8 @@ class Recorder:
         (_, count, _), (_, going, _), *rest = variables
         if self.body.active is not None:
             going = self.body.active & going
+        if most == math.inf or body.unbounded:
+            going, self.body.unbounded = self._sound(going), True
         builder = LoopBuilder(scratch, operand(count), operand(going), most)
         own = [builder.trip, builder.going, *[builder.variable(operand(x)) for _, x, _ in rest]]
         failures = [builder.variable(operand(0.0)) for _ in body.broken]
@@ -287,8 +311,15 @@ class Recorder:
         nexts = translation.nodes([following for _, _, following in variables[1:]])
         for variable, following in zip(own[1:], nexts, strict=True):
             builder.update(variable, following)
+        uncounted, proceeds = (
+            type(count) is float and count == math.inf,
+            Term(builder.body, nexts[0]),
+        )
         for total, broken in zip(failures, translation.nodes(body.broken.values()), strict=True):
             builder.update(total, builder.body.apply(ops.add, (total, broken)))
+            if uncounted or body.unbounded:
+                proceeds = proceeds & (Term(builder.body, broken) == 0)
+                builder.update(builder.going, proceeds.node)
         loop = scratch.details[builder.finish()]
 
         lasts = [peek(following) for _, _, following in variables] + [0.0] * len(failures)
@@ -320,8 +351,11 @@ class Recorder:
         translation, guards = _Translation(self, graph, nodes, leaf), []
         passing, passed = Term(graph, graph.constant(1.0)), Term(graph, graph.constant(0.0))
 
-        def other(event: _Test | _Weights) -> None:
+        def other(event: _Test | _Weights | _Passing) -> None:
             nonlocal passing, passed
+            if isinstance(event, _Passing):
+                nodes[event.leaf.serial] = passing.node
+                return
             if isinstance(event, _Weights):
                 event.table[:] = list(map(place, event.values))
                 return

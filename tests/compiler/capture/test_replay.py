@@ -113,7 +113,7 @@ def test_take_checks_its_range_in_every_row():
 
 
 def test_paths_must_return_the_same_shape():
-    with pytest.raises(ValueError, match="a number on one path, an array of shape .2,."):
+    with pytest.raises(ValueError, match=r"a number on one path, an array of shape \(2,\)"):
         ac.compile(lambda x: x if x > 0 else [x, x], 1.0)(-1.0)
 
 

@@ -73,6 +73,7 @@ class Calls:
         if kind is MethodType:
             return self.call(f.__func__, [f.__self__, *args], kwargs, site)
         if self.is_users(f):
+            self.control.spend()
             result = self._interpret(f, args, kwargs)
             return result[0] if result else natives.opaque(f, args, kwargs)
         if isinstance(f, Op) and SCALARS.issuperset(map(type, args)):
@@ -117,7 +118,9 @@ class Calls:
             found.append(self.call(f, args[:1], {}) / self.call(f, args[1:], {}))
         elif f in numbers.FUNCTIONS and Number in map(type, args):
             found.append(numbers.FUNCTIONS[f](*args))
-        elif (f, len(args)) in ((isinstance, 2), (type, 1)):
+        elif (f, len(args)) in ((isinstance, 2), (type, 1)) or (
+            f in _OF_KIND and type(first) is Number
+        ):
             found.append(_inspect(f, *args))
         return found
 
@@ -171,6 +174,7 @@ class Calls:
             return natives.opaque(f, args, kwargs)
         if not changes:
             if isinstance(owner, dict):  # What comes out must be the very items.
+                self.objects.look_for(*args[:1])
                 return heap.own(f()) if name == "copy" else f(*args, **kwargs)
             return natives.pure(partial(_method, name), [owner, *args], kwargs)
         if type(owner) is list and name in ("append", "extend"):
@@ -226,8 +230,16 @@ def _method(name: str, owner: Any, *args: Any, **kwargs: Any) -> Any:
     return getattr(owner, name)(*args, **kwargs)
 
 
+_OF_KIND: dict[Any, Callable[..., Any]] = {
+    isinstance: issubclass,
+    type: lambda kind: kind,
+    hasattr: hasattr,
+    np.isscalar: lambda kind: kind is not Value,
+}
+
+
 def _inspect(f: Any, thing: Any, *wanted: Any) -> Any:
-    """`isinstance` or `type`, which must not give away that a thing is symbolic."""
+    """A question about a thing's type, which must not give away that it is symbolic."""
     if not isinstance(thing, Symbolic):
         return f(thing, *wanted)
     kinds: set[type] = set()
@@ -235,7 +247,7 @@ def _inspect(f: Any, thing: Any, *wanted: Any) -> Any:
         kinds = {*thing.kinds, *[Value] * (thing.boxed is not False)}
     elif isinstance(thing, (Data, Grid)):
         kinds = {thing.container}
-    answers = {issubclass(kind, *wanted) if wanted else kind for kind in kinds}
+    answers = {_OF_KIND[f](kind, *wanted) for kind in kinds}
     return answers.pop() if len(answers) == 1 else thing.escape("the function asks for its type")
 
 

@@ -386,6 +386,7 @@ class Interpreter:
         if plain and numbers.is_scalar(item):
             return self.calls.call(any, [[item == x for x in container]], {}, node)
         if type(container) in (dict, set, frozenset):
+            self.objects.look_for(item)
             return item in container
         return self.objects.operate(operator.contains, container, item)
 

@@ -128,6 +128,11 @@ class Objects:
                 self.recorder.escape(frozen or (), reason)
         return a is b
 
+    def look_for(self, key: Any = None) -> None:
+        """Say that a dict or a set is searched. It finds a `Value` by its identity."""
+        if type(key) is Value and key.serial > self.recorder.start:
+            self.identical(key, key)
+
     # Attributes.
 
     def attribute(self, thing: Any, name: str) -> Any:

@@ -24,6 +24,7 @@ Thunk = Callable[[], Any]
 _DEEPEST = 8  # How often a recursion may pass through one test.
 _MOST_MASKED = 4096  # Unrolled trips that a captured exit may have skipped.
 _ENDLESS = 100_000  # Unrolled trips in a region, after which it may be one that never ends.
+_MOST_IDLE = 50_000  # Calls and unrolled trips in a side that the recorded run does not take.
 # What a side may well raise because it is not the one taken.
 _EXPECTED = ArithmeticError, LookupError, ValueError, AssertionError
 
@@ -64,6 +65,8 @@ class Control:
         self.flat = 0  # Above 0, the function needs the eager graph, which has no loops.
         self.logs: list[Log] = []
         self._unrolled: set[Hashable] = set()
+        self._idle: Origins | None = None  # The outermost such side, while one is being recorded.
+        self._spent = 0
 
     def note(self, site: Hashable, what: str) -> None:
         """Say what became of a site that is not captured."""
@@ -93,6 +96,12 @@ class Control:
             self.plan.banned[site], self.recorder.escaped = escape.reason, None
             return False
         return True
+
+    def spend(self) -> None:
+        """Count a call or an unrolled trip. A side that eager mode skips may cost only so much."""
+        self._spent += 1
+        if self._idle is not None and self._spent > _MOST_IDLE:
+            self.recorder.escape(self._idle, "the side that was not taken is too long")
 
     def not_captured(self, site: Hashable) -> None:
         """Say that a guard is to decide here. In a region, that would fail for most rows."""
@@ -157,8 +166,10 @@ class Control:
         self, origins: Origins, condition: Value, run: Thunk
     ) -> tuple[Any, dict[int, Change]] | None:
         """What a side gives and changes, or None if it raises."""
-        recorder = self.recorder
+        recorder, idle = self.recorder, self._idle
         with recorder.side(origins, condition), self.heap.tentatively() as changes:
+            if idle is None and not sample(condition):
+                self._idle, self._spent = origins, 0
             try:
                 return run(), changes
             except Raises:
@@ -167,6 +178,8 @@ class Control:
                 if sample(recorder.body.active) or not isinstance(error, _EXPECTED):
                     recorder.escape(origins, f"it raised {error!r:.80} while it was recorded")
                 recorder.require(False, origins)
+            finally:
+                self._idle = idle
         return None
 
     def grow(self, growth: Growth, origins: Origins) -> None:
@@ -181,6 +194,7 @@ class Control:
         """Run a loop trip by trip. `going` is cleared by `break`."""
         limit = _ENDLESS if self.recorder.regions else math.inf
         for trip, item in enumerate(items):
+            self.spend()
             if going.cell_contents is True:
                 body(item)
             else:
@@ -202,6 +216,7 @@ class Control:
                 return
             if trip > _ENDLESS and self.recorder.regions:
                 self.recorder.leave_region("a loop in it may never end")
+            self.spend()
             body(None)
 
     def _trip(self, body: Callable[[Any], None], item: Any, going: CellType) -> None:
