@@ -91,6 +91,8 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
     Make one with `ac.array`.
     """
 
+    __array_priority__ = 1.0  # `floats.dot(x)` bypasses the protocols, but takes its class by this.
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return call_ufunc(ufunc, method, inputs, options)
 

@@ -21,7 +21,7 @@ _ON_MASKS |= {"multiply": "logical_and", "minimum": "logical_and"}
 _ON_INDICES = {*_ON_MASKS, "subtract", "negative", "clip", "remainder", "floor_divide"}
 
 
-class _Elementwise:
+class Elementwise:
     """Stands in for one ufunc, given what it does to single numbers and values."""
 
     def __init__(self, name: str, scalar: Callable[..., Any], arity: int, dtype: Any) -> None:
@@ -43,7 +43,7 @@ class _Elementwise:
             others = map(objects, inputs[2:])
             return self.loop.at(_writable(inputs[0]), inputs[1], *others)
         (out,), where = options.pop("out", [None]), options.pop("where", True)
-        dtype = self._result_type(inputs, options.pop("dtype", None))
+        dtype = self._result_type(kinds(inputs), options.pop("dtype", None))
         for option in "casting", "order", "subok":
             options.pop(option, None)
         with np.errstate(all="ignore"):
@@ -70,10 +70,16 @@ class _Elementwise:
                 pass
         return self.loop(*operands)
 
-    def _result_type(self, inputs: Sequence[Any], asked: Any) -> Any:
-        if self.name.startswith(("bitwise", "invert")) and kinds(inputs) == {"i"}:
+    def on(self, given: set[str]) -> tuple[Callable[..., Any], Any]:
+        """What it does to single elements of arrays of these `kinds`, and the result's type."""
+        if self.name in _ON_MASKS and given == {"b"}:
+            return UFUNCS[_ON_MASKS[self.name]].on(given)  # type: ignore[attr-defined, no-any-return]
+        return self.scalar, self._result_type(given, None)
+
+    def _result_type(self, given: set[str], asked: Any) -> Any:
+        if self.name.startswith(("bitwise", "invert")) and given == {"i"}:
             raise TypeError(f"{self.name} needs plain ints: call .astype(int) on the indices first")
-        if self.name in _ON_INDICES and kinds(inputs) <= set("biu"):
+        if self.name in _ON_INDICES and given <= set("biu"):
             return np.intp
         if self.dtype is object and asked is not None and np.dtype(asked).kind not in "fO":
             raise TypeError(f"{self.name} of Values cannot give {np.dtype(asked)}")
@@ -163,7 +169,7 @@ def _quick(op: Op, python: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
 def _register(table: dict[str, Any], dtype: Any) -> None:
     for name, scalar in table.items():
         arity = scalar.arity if isinstance(scalar, Op) else scalar.__code__.co_argcount
-        UFUNCS[name] = _Elementwise(name, scalar, arity, dtype)
+        UFUNCS[name] = Elementwise(name, scalar, arity, dtype)
 
 
 _divide, _power = _quick(ops.divide, operator.truediv), _quick(ops.power, operator.pow)

@@ -15,6 +15,7 @@ import numpy as np
 from autograd_core import functions, modes
 from autograd_core.blame import is_library
 from autograd_core.calculus.transforms import Transformed
+from autograd_core.compiler.capture.arrays.wholes import Wholes
 from autograd_core.compiler.capture.python.folds import Folds
 from autograd_core.compiler.capture.python.indexing import Indexer, is_unknown
 from autograd_core.compiler.capture.python.iteration import Iteration
@@ -57,6 +58,7 @@ class Calls:
         self._interpret, self._package = interpret, package
         self.natives, self.indexer = Natives(tabler), Indexer(tabler)
         self.iteration = Iteration(self.indexer, self.natives)
+        self.natives.whole = Wholes(self.iteration).call
         self.objects = Objects(self.iteration, self.call, self.is_users)
         self.folds = Folds(self.iteration, self.objects.operate, self.call)
 
@@ -80,6 +82,8 @@ class Calls:
             return f(*args, **kwargs)
         if kind is partial:
             return self.call(f.func, [*f.args, *args], f.keywords | kwargs, site)
+        if whole := natives.whole(f, args, kwargs):
+            return whole[0]
         if kind is DataMethod:
             return natives.pure(partial(_method, f.name), [f.data, *args], kwargs)
         if method := self.objects.method(f, "__call__"):
@@ -168,6 +172,8 @@ class Calls:
 
     def _builtin_method(self, f: Any, args: Args, kwargs: Keywords, site: Hashable) -> Any:
         owner, name, heap, natives = f.__self__, f.__name__, self.heap, self.natives
+        if isinstance(owner, np.ufunc) and name != "at" and not _has_effects(args, kwargs):
+            return natives.pure(f, args, kwargs)
         changes = name in _CHANGING or name.startswith("__")
         unknown = not isinstance(owner, INERT) or _has_effects([], kwargs)
         if unknown or (changes and not heap.owns(owner)):

@@ -10,6 +10,7 @@ from autograd_core import ops
 from autograd_core.compiler.capture.recorder import Origins
 from autograd_core.compiler.capture.symbolic import forms, lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
+from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.merging import Join
 from autograd_core.compiler.capture.symbolic.numbers import Number, sample, select, value_of
@@ -37,7 +38,7 @@ class Indexer:
         """`len(container)`."""
         if type(container) is Data:
             return self.tabler.length(container)
-        known = container if type(container) is Grid else run_in(container)
+        known = container if type(container) in (Grid, Lazy) else run_in(container)
         return len(container) if known is None else known.length
 
     def integer(self, index: Any, origins: Origins) -> Any:
@@ -73,7 +74,7 @@ class Indexer:
         origins = frozenset([site])
         place, run = self.place(index, container, origins), run_in(container)
         if run is not None:
-            return run.at(_clamped(place, run.length))
+            return run.at(clamped(place, run.length))
         if type(place) is int and not isinstance(container, (Grid, Data)):
             return container[place]
         grid = self.tabler.grid(container)
@@ -93,7 +94,7 @@ class Indexer:
             size = len(container)
         if type(index) is Number and index.boxed is False:
             self.control.prefer_unrolling(size)
-        return self._reader(container, size, origins)(_clamped(place, size))
+        return self._reader(container, size, origins)(clamped(place, size))
 
     def _reader(self, container: Any, size: int, origins: Origins) -> Callable[[Number], Any]:
         """The function that looks up one of the first items, among which are `Value`s."""
@@ -170,7 +171,7 @@ class Indexer:
             if root(holder) is not holder or id(holder) in heap.viewed or self.control.flat:
                 self.recorder.escape(origins, "it writes to an array that has views")
             lists.start_run(
-                holder, self.control.new_log(origins), int(sample(_clamped(place, len(holder))))
+                holder, self.control.new_log(origins), int(sample(clamped(place, len(holder))))
             )
             run = run_in(holder)
         if run is None or run.former is None:
@@ -181,7 +182,7 @@ class Indexer:
         lists.put(holder, run.adding(item), heap)
 
 
-def _clamped(place: Any, length: Any) -> Any:
+def clamped(place: Any, length: Any) -> Any:
     """The place, or 0 on the rows for which it is out of range, since arrays grow to fit."""
     if type(place) is int:
         return place

@@ -15,6 +15,7 @@ from autograd_core.compiler.capture.python.indexing import Indexer, is_unknown
 from autograd_core.compiler.capture.python.natives import Natives
 from autograd_core.compiler.capture.symbolic import lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
+from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic, bounds, value_of
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid
@@ -102,6 +103,9 @@ class Iteration:
             source, kind = self.tabler.derive(list, [source], {}), Data
         if (run := run_in(source)) is not None:
             return _counted(run.length, run.at, [source], lambda: self._changing(source, run))
+        if kind is Lazy:
+            self.heap.freeze(source, source.origins)
+            return _counted(source.length, partial(source.call, operator.getitem, source), [])
         if kind is Grid or type(source) is Data:
             return self._of_grid(source, origins, None)
         if kind in (list, tuple) or issubclass(kind, np.ndarray):

@@ -14,6 +14,7 @@ import numpy as np
 
 from autograd_core.compiler.capture.symbolic import forms, lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
+from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler, is_static
@@ -32,6 +33,7 @@ class Natives:
     def __init__(self, tabler: Tabler) -> None:
         self.tabler, self.recorder, self.heap = tabler, tabler.recorder, tabler.heap
         self.unseen = False
+        self.whole: Callable[..., list[Any]] = lambda *_: []  # Captures a call on long arrays.
 
     def pure(
         self, f: Callable[..., Any], args: Sequence[Any], kwargs: Any = None, fresh: bool = True
@@ -80,6 +82,8 @@ class Natives:
         if kind is Number:
             changed = change(thing)
             return thing if changed is None else changed
+        if kind is Lazy:
+            thing.escape("code that is not captured needs the whole array")
         if kind is Data or kind is Grid:
             return self.real(self.tabler.spelt_out(self.tabler.grid(thing)), change)  # type: ignore[arg-type]
         if (run := run_in(thing)) is not None:

@@ -15,6 +15,7 @@ from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.natives import SCALARS
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.heap import root
+from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, is_static
@@ -73,6 +74,8 @@ class Objects:
         """An operator, given as a function of the `operator` module."""
         if SCALARS.issuperset(map(type, operands)):
             return function(*operands)
+        if whole := self.natives.whole(function, operands, {}):
+            return whole[0]
         name, first, last = function.__name__.strip("_"), operands[0], operands[-1]
         direct = self.method(first, f"__{name}__")
         mirrored = self.method(last, f"__{_MIRRORED.get(name, 'r' + name)}__")
@@ -93,6 +96,8 @@ class Objects:
         name = f"__i{function.__name__.strip('_')}__"
         if isinstance(target, (Data, Grid)):
             target.escape("the function changes it")
+        if type(target) is Lazy:
+            return target.overwrite(self.operate(function, target, operand), self.heap)
         if not hasattr(type(target), name):
             return self.operate(function, target, operand)
         if method := self.method(target, name):
@@ -195,7 +200,8 @@ class Objects:
             return container[key]
         if method := self.method(container, "__getitem__"):
             return self._call(method, [container, key], {})
-        if found := self._look_up(site, container, key):
+        whole = natives.whole(operator.getitem, [container, key], {})
+        if found := whole or self._look_up(site, container, key):
             return found[0]
         if not isinstance(container, INERT):
             return natives.opaque(operator.getitem, [container, key])

@@ -11,6 +11,7 @@ from autograd_core.compiler.capture.recorder import Origins, recording
 from autograd_core.compiler.capture.symbolic import forms
 from autograd_core.compiler.capture.symbolic.forms import Mismatch
 from autograd_core.compiler.capture.symbolic.heap import UNBOUND, Heap
+from autograd_core.compiler.capture.symbolic.lazy import to_give_up
 from autograd_core.compiler.capture.symbolic.lists import Run
 from autograd_core.compiler.capture.symbolic.numbers import PLAIN, Symbolic, is_scalar, truth
 
@@ -99,7 +100,7 @@ class Join:
             a = self.blank(b) if a is UNBOUND else a
             item = a if b is UNBOUND else self.things(a, b)
         except Mismatch:
-            return Conflict(self.origins)
+            return Conflict(to_give_up(a, b) or self.origins)
         bound = self.things(a_bound, b_bound)
         return item if bound is True else Maybe(bound, item, self.origins)
 

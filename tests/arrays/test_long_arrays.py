@@ -1,0 +1,158 @@
+"""Whole-array expressions over long data compile to loops, and give the eager answer."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy.special import gammaln, log_ndtr
+
+import autograd_core as ac
+
+X0 = np.array([1.3, 0.4, 0.2])
+
+
+def data(n, seed=0):
+    rng = np.random.default_rng(seed)
+    return np.linspace(0.1, 4, n), rng.normal(1, 0.3, n), rng.integers(0, 3, n)
+
+
+def nodes(program):
+    return int(re.search(r"([\d,]+) nodes", repr(program))[1].replace(",", ""))
+
+
+def decay(x, t, y, k):
+    return np.sum((x[0] * np.exp(-x[1] * t) + x[2] - y) ** 2)
+
+
+def probit(x, t, y, k):
+    design = np.column_stack([np.ones(len(t)), t, y])
+    return -log_ndtr((2 * (k > 0) - 1) * design.dot(x)).mean()
+
+
+def negative_binomial(x, t, y, k):
+    mean, r = np.exp(x[1] * t + x[2]), x[0]
+    return -sum(gammaln(k + r) - gammaln(r) + r * np.log(r / (r + mean)) + k * np.log(mean))
+
+
+def survival(x, t, y, k):
+    hazard = x[0] * x[1] * t ** (x[0] - 1)
+    return np.sum(x[1] * t ** x[0]) - np.log(hazard[k == 1]).sum()
+
+
+def mixture(x, t, y, k):
+    logs = -0.5 * (y[:, None] - x) ** 2 + np.log(x / x.sum())
+    return -np.logaddexp.reduce(logs, axis=1).sum() + ac.logsumexp(logs[:, -1])
+
+
+def peaks(x, t, y, k):
+    model = alias = x[2] * t
+    for centre in x[:2]:
+        model += 1 / (1 + (t - centre) ** 2)
+    return np.linalg.norm(alias - y) + np.trapezoid(model, t)
+
+
+def groups(x, t, y, k):
+    gaps = y - x[k] - x[k - 3] ** 2
+    return gaps @ gaps + np.std(gaps, ddof=1) + gaps.max() + np.average(gaps, weights=t)
+
+
+def huber(x, t, y, k):
+    r = abs(np.polyval(x, t) - y)
+    inside = (r < 2) + (r < 1)
+    return np.where(inside, r**2, np.sqrt(r - 2)).sum() + np.clip(r, None, 3).mean() + inside.sum()
+
+
+def autoregression(x, t, y, k):
+    gaps, total = y - x[0], 0.0
+    for gap in gaps[1:] - x[1] * gaps[:-1]:
+        total = 0.5 * total + gap**2
+    return total + np.sum(np.diff(gaps * t) ** 2) + gaps[-1] / gaps.size
+
+
+def smoother(x, t, y, k):
+    weights = np.exp(-x[0] * np.subtract.outer(t, t) ** 2)
+    return np.mean((weights @ y / weights.sum(axis=1) - x[1] * y) ** 2)
+
+
+MODELS = [decay, probit, negative_binomial, survival, mixture, peaks, groups, huber]
+MODELS += [autoregression, smoother]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("f", MODELS)
+@pytest.mark.parametrize("closure", [False, True])
+def test_a_model_is_one_path_whose_size_does_not_grow_with_the_data(f, closure):
+    def compiled(arrays):
+        return ac.compile(lambda x: f(x, *arrays), X0) if closure else ac.compile(f, X0, *arrays)
+
+    arrays = data(120)
+    program = compiled(arrays)
+    assert "1 path, native" in repr(program)
+    assert nodes(program) < 600
+    value, gradient = program.value_and_grad(1.1 * X0, *(() if closure else arrays))
+    expected = ac.value_and_grad(f)(1.1 * X0, *arrays)
+    np.testing.assert_allclose([value, *gradient], [expected[0], *expected[1]], rtol=1e-10)
+
+
+def test_new_data_of_any_length_and_changed_closures_are_read_afresh():
+    arrays = data(100)
+    given, closed = ac.compile(decay, X0, *arrays), ac.compile(lambda x: decay(x, *arrays), X0)
+    arrays[1][:] = 2.0
+    assert closed(X0) == pytest.approx(decay(X0, *arrays))
+    t, y, k = data(77, seed=1)
+    for other in (t, y, k), (t, y[:1], k), (t[:0], y[:0], k):
+        assert given(X0, *other) == pytest.approx(decay(X0, *other))
+    with pytest.raises(ValueError, match="broadcast"):
+        given(X0, t, y[:50], k)
+    np.testing.assert_allclose(given.hessian(X0, t, y, k), ac.hessian(decay)(X0, t, y, k))
+
+
+def test_a_place_out_of_range_raises():
+    t, y, k = data(100)
+    program = ac.compile(groups, X0, t, y, k)
+    with pytest.raises(IndexError):
+        program(X0, t, y, k + 1)
+
+
+def sorts(x, t, y, k):
+    return np.cumsum(x[0] * y)[5] + np.sum(x[1] * t)
+
+
+def writes_through_a_view(x, t, y, k):
+    whole = x[0] * t
+    part = whole[1:]
+    part *= x[1]
+    return whole.sum()
+
+
+def changes_its_operand(x, t, y, k):
+    scale, copy = x * 1, t * 1
+    product = copy[:, None] * scale
+    scale[0], copy[0] = 0.0, 9.0
+    return product.sum()
+
+
+def steps(x, t, y, k):
+    u = x[0] * t
+    for _ in range(40):
+        u = u - 0.01 * x[1] * u
+    return u.sum()
+
+
+def chooses(x, t, y, k):
+    return np.sum(x[0] * t if x[1] > 0.42 else x[2] * y)
+
+
+def masks_by_values(x, t, y, k):
+    return np.sum((x[0] * t)[x[1] * t > 1])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "f", [sorts, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
+)
+def test_what_is_no_formula_still_gives_the_eager_answer(f):
+    arrays = data(40)
+    program = ac.compile(f, X0, *arrays)
+    for x in X0, 1.1 * X0:
+        np.testing.assert_allclose(program.grad(x, *arrays), ac.grad(f)(x, *arrays), rtol=1e-10)
