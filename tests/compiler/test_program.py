@@ -10,6 +10,7 @@ import subprocess
 import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -247,6 +248,19 @@ def test_a_pickle_keeps_its_link_to_the_weights():
     twin.weights[1].data = 1.0
     assert program.backward([[2, 0]]) == 4
     assert (twin.weights[0].grad, line.weights[0].grad) == (8, 0)
+
+
+def test_a_pickle_keeps_the_further_arguments():
+    program = pickle.loads(pickle.dumps(ac.compile(trajectory, X0, 3)))
+    assert program.native and program(X0, 3).tolist() == trajectory(X0.tolist(), 3)
+
+
+def test_a_pickle_of_version_0_1_opens():
+    # It holds (ac.compile(partial(ac.dot, weights), [1.0, 1.0]), weights), with weights 2 and 3.
+    program, weights = pickle.loads(Path(__file__).with_name("program_0_1.pickle").read_bytes())
+    weights[0].data = 5.0
+    assert program.native and program.grad([1.0, 2.0]).tolist() == [5, 3]
+    assert program.backward([[1.0, 2.0]]) == 11 and weights[1].grad == 2
 
 
 def test_an_object_can_hold_its_own_program():

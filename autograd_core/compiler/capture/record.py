@@ -129,7 +129,8 @@ def record(
         try:
             recording = _attempt(subject, row, args, plan, watched)
         except Escape as escape:
-            _give_up(plan, escape)
+            if plan.size == size or not escape.origins <= plan.banned.keys():
+                _give_up(plan, escape)  # Otherwise it may have met the remains of a capture.
         else:
             if plan.size == size:  # Otherwise it has the remains of what was given up.
                 return recording
@@ -223,6 +224,9 @@ def _interpreted(
 
     try:
         result = calls.natives.real(calls.call(f, given, {}), unboxed)
+    except Escape:
+        control.plan.line = control.line
+        raise
     except (Exception, Raises) as error:
         calls.natives.check()
         if not (control.line.number or tabler.feed.results[0]):

@@ -148,6 +148,17 @@ def test_what_is_not_captured_is_still_right(f):
     agrees(f, XS)
 
 
+def test_giving_up_one_loop_keeps_the_other_captures():
+    def f(x):
+        old, new = [x, 2 * x], [0.0, 0.0]
+        for _ in range(21):
+            new[0], new[1] = old[1] * 0.9, old[0] if x > 0 else -old[0]
+            old, new = new, old
+        return old[0] * old[1]
+
+    assert "a choice" in fates(captured(f, XS))
+
+
 def test_a_name_that_is_not_set_raises():
     def f(x):
         if x > 0:

@@ -1,0 +1,50 @@
+"""Native loops: what their lanes hold, and how they are stopped."""
+
+import signal
+import threading
+
+import numpy as np
+import pytest
+from agreement import assert_close, natively
+
+import autograd_core as ac
+from autograd_core.compiler.llvm import memory
+
+
+def spin(x):
+    while x > 0:
+        x = x * 1.0 + 0.0
+    return x
+
+
+@pytest.mark.parametrize(("count", "rows"), [(1, 1.0), (2, np.ones(20_000))], ids=["one", "two"])
+def test_ctrl_c_ends_an_endless_loop_on_every_thread(count, rows, threads):
+    threads(count)
+    program = ac.compile(spin, -1.0)
+    program(-rows)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        program(rows)
+    with natively():
+        assert_close(program(-rows), -rows)
+
+
+def test_a_row_whose_list_outgrows_native_memory_runs_eagerly(monkeypatch):
+    monkeypatch.setattr(memory, "LARGEST_ARRAY", 1000)
+
+    def f(n):
+        path = [n]
+        while len(path) < n:
+            path.append(path[-1] + 1)
+        return path[-1] * path[0]
+
+    program = ac.compile(f, 3.0)
+    assert program(2000.0) == 3999 * 2000
+    assert program([3.0, 2000.0]).tolist() == [15, 3999 * 2000]
+
+
+def test_trips_in_lanes_stop_at_the_end_of_the_data(target):
+    program = ac.compile(lambda x, data: sum(x / d for d in data), 1.0, np.ones(3))
+    for size in range(1, 36):
+        data = np.arange(1.0, 40)[:size]
+        assert_close(program.value_and_grad(2.0, data), [(2 / data).sum(), (1 / data).sum()])
