@@ -162,6 +162,13 @@ class Graph:
         operands = tuple([copies[operand] for operand in old.operands[node]])
         return self.add(old.kinds[node], operands, old.details[node])
 
+    def copy_of(self, old: "Graph", given: dict[int, int]) -> list[int]:
+        """Append another graph, of whose nodes some are `given`. Returns the copy of each."""
+        copies: list[int] = []
+        for node in range(len(old)):
+            copies.append(given[node] if node in given else self.copy_node(old, node, copies))
+        return copies
+
     def needed(self, roots: Iterable[int]) -> list[bool]:
         """For each node, whether any of the roots has it as an operand, however far back."""
         marks = [False] * len(self)
@@ -201,6 +208,7 @@ class Loop:
     nexts: tuple[int, ...]
     widths: tuple[int, ...]
     most: float  # A bound on the trips, or infinity.
+    tangents: frozenset[int]  # The variables whose rounding no test can see.
 
     @cached_property
     def spans(self) -> list[range]:
@@ -211,6 +219,12 @@ class Loop:
     def carried(self) -> list[int]:
         """The variables, after the first two, that a trip may change."""
         return [i for i in range(2, len(self.nexts)) if self.nexts[i] != self.variables[i]]
+
+    @property
+    def counted(self) -> bool:
+        """Whether no trip can end it early."""
+        going = self.nexts[GOING]
+        return going == self.variables[GOING] or bool(self.body.number(going))
 
     @cached_property
     def size(self) -> int:
@@ -224,7 +238,7 @@ class Loop:
 
     @cached_property
     def _key(self) -> Hashable:
-        return self.body.key(), self.variables, self.nexts, self.widths, self.most
+        return self.body.key(), self.variables, self.nexts, self.widths, self.most, self.tangents
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Loop) and self._key == other._key
@@ -240,6 +254,7 @@ class LoopBuilder:
         self.outer, self.body, self._most = outer, type(outer)(), most
         self._firsts: list[Sequence[int]] = []
         self._nexts: dict[int, int] = {}
+        self.tangents: set[int] = set()  # Those of the variables that are derivatives.
         self.trip, self.going = self.variable(count), self.variable(going)
 
     def variable(self, *firsts: int) -> int:
@@ -262,7 +277,8 @@ class LoopBuilder:
         """The loop's node."""
         widths = tuple(map(len, self._firsts))
         variables, nexts = tuple(self._nexts), tuple(self._nexts.values())
-        self._loop = Loop(self.body, variables, nexts, widths, self._most)
+        tangents = frozenset(i for i, node in enumerate(variables) if node in self.tangents)
+        self._loop = Loop(self.body, variables, nexts, widths, self._most, tangents)
         operands = tuple([node for firsts in self._firsts for node in firsts])
         self._node = self.outer.add(LOOP, operands, self._loop)
         return self._node

@@ -92,6 +92,7 @@ class Register(NamedTuple):
 
     name: str
     spread: Spread = Spread.SAME
+    whole: str = ""  # For an index: its first lane as an integer, if that is at hand.
 
     @property
     def wide(self) -> bool:
@@ -135,7 +136,7 @@ class Memory:
         by_row = kind is LOAD and self.layout.width > 1
         if index.wide:
             return Register(self._read_each(kind, name, index, by_row), Spread.ANY)
-        source = self._source(kind, name, index.name)
+        source = self._source(kind, name, self._first(index))
         if by_row:
             return Register(self.lanes.load(source), Spread.ANY)
         return Register(self.scalar.load(source))
@@ -144,14 +145,14 @@ class Memory:
         lanes, f = self.lanes, self.f
 
         def lane_by_lane() -> str:
-            numbers = [lanes.lane(index.name, lane) for lane in range(lanes.width)]
+            numbers = [f.whole(lanes.lane(index.name, lane)) for lane in range(lanes.width)]
             sources = [self._source(kind, name, number) for number in numbers]
             return lanes.joined([self.scalar.load(x, by_row * i) for i, x in enumerate(sources)])
 
         if index.spread is Spread.ANY or kind is GATHER:
             return lane_by_lane()
         start, length = self._extent(kind, name)
-        first = f.whole(lanes.lane(index.name, 0))
+        first = self._first(index)
         ends = [f.test(f.add(first, offset), "ult", length) for offset in (0, lanes.width - 1)]
         inside = f.let(f"and i1 {ends[0]}, {ends[1]}")
         together = lanes.load(
@@ -160,14 +161,18 @@ class Memory:
         return f.unless_rarely(f.let(f"xor i1 {inside}, true"), lanes.real, together, lane_by_lane)
 
     def write(self, kind: Kind, name: Any, index: Register, number: str, condition: str) -> None:
-        """A `STORE` or `SCATTER`, in the lanes where the condition holds."""
+        """A `STORE` or `SCATTER`, in the lanes where the condition holds, if there is one."""
         lanes, scalar, f = self.lanes, self.scalar, self.f
         if not index.wide and kind is not SCATTER:
+            if not condition:
+                lanes.store(number, self._target(name, self._first(index)))
+                return
             mask = lanes.mask(condition)
             with f.when(mask if lanes.width == 1 else lanes.any(mask)):
-                target = self._target(name, index.name)
+                target = self._target(name, self._first(index))
                 lanes.store(lanes.apply(ops.where, mask, number, lanes.load(target)), target)
             return
+        condition = condition or lanes.constant(1.0)
         if kind is SCATTER:  # All rows share the sums, so a lane without one must add nothing.
             condition = lanes.apply(ops.logical_and, condition, lanes.first("%count"))
         where = index.name if index.wide else lanes.splat(index.name)
@@ -176,10 +181,14 @@ class Memory:
             at, term, holds = (lanes.lane(x, loop.index) for x in registers)
             with f.when(scalar.mask(holds)):
                 if kind is SCATTER:
-                    target = f.at("%sums", self._place(at))
+                    target = f.at("%sums", self._place(f.whole(at)))
                     scalar.store(scalar.apply(ops.add, scalar.load(target), term), target)
                 else:
-                    scalar.store(term, self._target(name, at), loop.index)
+                    scalar.store(term, self._target(name, f.whole(at)), loop.index)
+
+    def _first(self, index: Register) -> str:
+        lanes = self.lanes if index.wide else self.scalar
+        return index.whole or self.f.whole(lanes.lane(index.name, 0))
 
     def _array(self, name: Hashable) -> str:
         arrays = self.layout.arrays
@@ -198,23 +207,22 @@ class Memory:
         )
         return f.once(f"load ptr, ptr {start}"), f.once(f"load i64, ptr {length}")
 
-    def _source(self, kind: Kind, name: Any, number: str) -> str:
+    def _source(self, kind: Kind, name: Any, index: str) -> str:
         f = self.f
         if kind is GATHER:
-            return f.at("%weights", self._place(number))
-        (start, length), index = self._extent(kind, name), f.whole(number)
+            return f.at("%weights", self._place(index))
+        start, length = self._extent(kind, name)
         entry = f.at(start, f.mul(index, 1 if kind is READ else self.layout.width))
         return f.select(f.test(index, "ult", length), "ptr", entry, pointer(_ZEROS.ctypes.data))
 
-    def _place(self, number: str) -> str:
+    def _place(self, index: str) -> str:
         f, places = self.f, self.layout.places
-        index = f.whole(number)
         index = f.select(f.test(index, "ult", len(places)), "i64", index, 0)
         return f.load(pointer(places.ctypes.data), index)
 
-    def _target(self, name: Hashable, number: str) -> str:
+    def _target(self, name: Hashable, index: str) -> str:
         """Where an entry is, once the array has grown to hold it."""
-        f, (start, used), index = self.f, self._extent(LOAD, name), self.f.whole(number)
+        f, (start, used) = self.f, self._extent(LOAD, name)
         grow = self._helper("grow", ", ptr %array, i64 %index", "ptr")
         arguments = "ptr %state", f"ptr {self._array(name)}", f"i64 {index}"
         entry = f.at(start, f.mul(index, self.layout.width))

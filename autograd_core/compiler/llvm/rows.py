@@ -56,11 +56,9 @@ class RowsWriter:
         graph = schedule.graph
         views = [graph.details[node] for node in graph.nodes(PRODUCT)]
         self._arrays = graph.arrays()
-        self.width = self.tile = module.target.width if wide else 1
-        if wide and (views or graph.nodes(LOOP)):
-            # Scalar steps take a whole cache line of each slot, even if that is several registers.
-            # In a loop, one register's work also fills the time that another's waits.
-            self.width = self.tile = ALIGNMENT
+        # Scalar steps take a whole cache line of each slot, even if that is several registers:
+        # one register's work then fills the time that another's waits.
+        self.width = self.tile = ALIGNMENT if wide else 1
         if wide and views and self._arrays <= {WEIGHTS}:  # An array has one vector's lanes.
             self.tile = max(_TILE_VECTORS * module.target.width, self.width)
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:

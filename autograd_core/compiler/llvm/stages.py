@@ -8,7 +8,7 @@ from autograd_core.compiler.llvm.blocks import PARAMETERS, BlockWriter
 from autograd_core.compiler.llvm.ir import Function, Module, pointer
 from autograd_core.compiler.llvm.jit import Code
 from autograd_core.compiler.llvm.lanes import Lanes
-from autograd_core.compiler.llvm.loops import LoopWriter
+from autograd_core.compiler.llvm.loops import varying, write_loop
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.derive import Task
@@ -85,7 +85,10 @@ class StagesWriter:
             return block.f.name
 
         lanes, scalar = block.lanes, Lanes(block.f, 1)
-        writer = LoopWriter(block.f, self.layout, lanes.width, self._inline)
+
+        def wide(register: Register) -> str:
+            return register.name if register.wide else lanes.splat(scalar.number(register.name))
+
         registers = []
         for operand, slot in zip(schedule.graph.operands[node], firsts, strict=True):
             number = schedule.graph.number(operand)
@@ -96,13 +99,13 @@ class StagesWriter:
             else:
                 registers.append(Register(scalar.constant(number)))
         # Lanes without a row hold anything, so they may run only a loop that ends for all at once.
-        if self.within or writer.varying(loop, registers)[GOING]:
-            going = lanes.apply(ops.logical_and, writer.wide(registers[GOING]), block.running())
+        if self.within or (lanes.width > 1 and varying(loop, registers, self.layout)[GOING]):
+            going = lanes.apply(ops.logical_and, wide(registers[GOING]), block.running())
             registers[GOING] = Register(going, Spread.ANY if lanes.width > 1 else Spread.SAME)
         changing = [i for j in (TRIP, GOING, *loop.carried) for i in loop.spans[j]]
-        lasts = writer.write(loop, registers)
+        lasts = write_loop(block.f, self.layout, lanes.width, loop, registers)
         for i in changing:
-            lanes.store(writer.wide(lasts[i]), "%slots", results[i])
+            lanes.store(wide(lasts[i]), "%slots", results[i])
         return block.f.name
 
     def _loop_in_slots(

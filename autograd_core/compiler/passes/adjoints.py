@@ -40,7 +40,7 @@ from autograd_core.compiler.passes.tangents import WIDEST, Forward, fits_lanes
 
 TAPE_WORDS = 1 << 20  # A loop that may need a longer tape keeps checkpoints instead...
 CHECKPOINT_TRIPS = 2048  # ...this far apart, and runs each stretch again.
-FEW_DIRECTIONS = 3  # Unless tangents share a vector, a tape is cheaper than more than these.
+FEW_DIRECTIONS = 5  # Unless tangents share a vector, a tape is cheaper than more than these.
 
 
 class Outer(NamedTuple):
@@ -167,6 +167,7 @@ class Sweep(Reverse):
             for j, slope in zip(inputs, slopes, strict=True):
                 totals[i][j] = total = builder.variable(graph.constant(0.0))
                 builder.update(total, body.apply(ops.add, (total, slope)))
+                builder.tangents.add(total)
         node, one = builder.finish(), graph.constant(1.0)
         return node, {
             i: {i: one} | {j: builder.result(total) for j, total in totals[i].items()} for i in sums
@@ -197,7 +198,7 @@ class Sweep(Reverse):
         body = builder.body
         for i, place in zip(saved, _places(Term(body, builder.trip), saved), strict=True):
             body.add(STORE, (place, given[loop.variables[i]], body.constant(1.0)), tape.name)
-        _carry_on(builder, loop, _copy_body(body, loop.body, given))
+        _carry_on(builder, loop, body.copy_of(loop.body, given))
         return builder.finish(), tape
 
     # The backward half.
@@ -291,6 +292,7 @@ class Sweep(Reverse):
         for i, delta in zip(moves, found, strict=True):
             total = delta if i in carried else body.apply(ops.add, (deltas[i], delta))
             builder.update(deltas[i], total)
+        builder.tangents = set(deltas.values())
         builder.finish()
         return {i: builder.result(variable) for i, variable in deltas.items()}
 
@@ -313,13 +315,6 @@ def _carry_on(builder: LoopBuilder, loop: Loop, copies: list[int]) -> None:
         builder.update(copies[loop.variables[i]], copies[loop.nexts[i]])
 
 
-def _copy_body(new: Graph, old: Graph, given: dict[int, int]) -> list[int]:
-    copies: list[int] = []
-    for node in range(len(old)):
-        copies.append(given[node] if node in given else new.copy_node(old, node, copies))
-    return copies
-
-
 def _in_stretches(loop: Loop, operands: list[int]) -> tuple[Loop, list[int]]:
     """The same work as a loop over stretches of trips. Its last variable is the count."""
     scratch = Graph()
@@ -334,7 +329,7 @@ def _in_stretches(loop: Loop, operands: list[int]) -> tuple[Loop, list[int]]:
     inner, given = _restart(middle, stretch, [trips, *variables[1:]])
     offset = inner.variable(start.node)
     given[loop.variables[TRIP]] = inner.body.apply(ops.add, (offset, inner.trip))
-    _carry_on(inner, loop, _copy_body(inner.body, loop.body, given))
+    _carry_on(inner, loop, inner.body.copy_of(loop.body, given))
     inner.finish()
     for i in loop.carried:
         outer.update(variables[i], inner.result(given[loop.variables[i]]))

@@ -95,5 +95,6 @@ def _copy_loop(
     for i in carried - {TRIP}:
         if needed[loop.variables[i]]:
             builder.update(given[loop.variables[i]], copies[loop.nexts[i]])
+    builder.tangents = {given.get(loop.variables[i], -1) for i in loop.tangents}
     builder.finish()
     return builder, places

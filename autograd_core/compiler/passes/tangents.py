@@ -1,16 +1,21 @@
 """Forward mode on a graph: a copy of it that carries tangents along several directions."""
 
-from collections.abc import Hashable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
 from typing import Any
 
 from autograd_core import ops
 from autograd_core.calculus.forward import tangent
+from autograd_core.calculus.reverse import Reverse, dependents, sent
 from autograd_core.compiler.graph import (
     ELEMENT,
     GOING,
+    INPUT,
     LOAD,
     LOOP,
     PRODUCT,
+    READ,
     STORE,
     Graph,
     Loop,
@@ -19,11 +24,18 @@ from autograd_core.compiler.graph import (
     decide,
 )
 from autograd_core.compiler.passes.flow import moving
+from autograd_core.compiler.passes.machine import MachineGraph
 from autograd_core.op import Op
 
 Tangents = Sequence[int | None]
 """A node for each direction, or None where the number does not move along it."""
 
+Moves = Sequence[Tangents]  # For each variable of a loop.
+Trip = tuple[
+    list[int], dict[int, Tangents]
+]  # A body's copies, and the tangents of its next values.
+
+_LARGEST_TRIAL = 600
 WIDEST = 16  # The most directions that share a vector.
 LARGEST_BODY = 1200  # A loop with more nodes than this is compiled in parts, and shares none.
 
@@ -132,14 +144,16 @@ class Forward:
                 make = builder.fixed if steady else builder.variable
                 found.append(make(*firsts) if firsts else None)
 
-        forward = Forward(builder.body, len(groups), self.arrays, False)
-        given = dict(zip(loop.variables, zip(variables, inner, strict=True), strict=True))
-        copies, tangents = forward.copy(loop.body, given)  # type: ignore[arg-type]
+        way = self._cheaper(loop, inner, max(map(len, groups), default=1))
+        copies, tangents = way(builder.body, loop, variables, inner)
         for i in GOING, *loop.carried:
             builder.update(variables[i], copies[loop.nexts[i]])
             for variable, following in zip(inner[i], tangents[loop.nexts[i]], strict=True):
                 if variable is not None:
-                    builder.update(variable, forward.or_zero(following))
+                    builder.update(
+                        variable, builder.body.node(0.0) if following is None else following
+                    )
+        builder.tangents = {x for found in inner for x in found if x is not None}
         node = builder.finish()
 
         results = list(behind)
@@ -149,6 +163,61 @@ class Forward:
                 for lane, direction in enumerate(group if variable is not None else ()):
                     found[direction] = builder.result(variable, lane)  # type: ignore[arg-type]
         return node, results
+
+    def _op_by_op(self, body: Graph, loop: Loop, variables: list[int], inner: Moves) -> Trip:
+        """One trip, with the tangents taken through each op."""
+        given = dict(zip(loop.variables, zip(variables, inner, strict=True), strict=True))
+        copies, tangents = Forward(body, len(inner[0]), self.arrays, False).copy(loop.body, given)
+        return copies, {node: tangents[node] for node in loop.nexts}
+
+    def _cheaper(self, loop: Loop, inner: Moves, lanes: int) -> Callable[..., Trip]:
+        """The way of making a trip that takes fewer instructions, found by trying both."""
+        carried = [i for i in loop.carried if any(t is not None for t in inner[i])]
+        small = loop.body.straight and len(carried) * len(loop.body) <= _LARGEST_TRIAL
+        if not small or lanes * len(inner[0]) == 1:
+            return self._op_by_op
+
+        def cost(way: Callable[..., Trip]) -> float:
+            body = MachineGraph()
+            variables = [body.add(INPUT) for _ in inner]
+            start = len(body)
+            moves = [[t if t is None else body.add(INPUT) for t in own] for own in inner]
+            seeds = range(start, len(body))
+            tangents = way(body, loop, variables, moves)[1]
+            needed = body.needed(t for i in carried for t in tangents[loop.nexts[i]] if t)
+            wide = dependents(body.operands, seeds)
+            # Scalars may go several trips at once.
+            # Vectors take a register for each four lanes, and a product is fused with its sum.
+            weights = 0.3 if lanes > 1 and loop.counted else 1, -(-lanes // 4) * 0.7
+            return sum(weights[wide[x]] for x in range(len(body)) if needed[x] and body.operands[x])
+
+        return min(self._op_by_op, _by_jacobian, key=cost)
+
+
+def _by_jacobian(body: Graph, loop: Loop, variables: list[int], inner: Moves) -> Trip:
+    """One trip, whose own Jacobian is found by reverse mode and then multiplies the tangents."""
+    copies = body.copy_of(loop.body, dict(zip(loop.variables, variables, strict=True)))
+    # What changes comes last in each sum, so that the next trip waits for little.
+    order = sorted(range(len(variables)), key=loop.carried.__contains__)
+    known = {variables[i]: inner[i] for i in order if any(t is not None for t in inner[i])}
+    active, operands = dependents(body.operands, known), body.operands.copy()
+    for node in body.nodes(READ):
+        active[node] = False
+    terms = [Term(body, node) for node in range(len(body))]
+    for node in sorted({copies[node] for node in loop.nexts} - known.keys()):
+        sweep = Reverse(body.kinds, operands, terms, active, decide)  # type: ignore[arg-type]
+        slopes = sweep.run(node, list(known)) if active[node] else [0.0] * len(known)
+        found: list[int | None] = []
+        for column in zip(*known.values(), strict=True):
+            parts = [
+                sent(slope, Term(body, t), True, False)[0]
+                for slope, t in zip(slopes, column, strict=True)
+                if t is not None
+                and not (type(slope) is float and slope == 0)  # No path leads there.
+            ]
+            found.append(body.node(reduce(operator.add, parts)) if parts else None)
+        known[node], operands[node] = found, ()  # Later sweeps stop here.
+    return copies, {node: known[copies[node]] for node in loop.nexts}
 
 
 def fits_lanes(loop: Loop, arrays: set[Hashable]) -> bool:

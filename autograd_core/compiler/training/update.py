@@ -13,7 +13,7 @@ from autograd_core.compiler.capture.purity import steady
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.graph import INPUT, Term
-from autograd_core.compiler.passes.lower import MachineGraph
+from autograd_core.compiler.passes.machine import MachineGraph
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import Floats
 from autograd_core.compiler.training.steps import Update

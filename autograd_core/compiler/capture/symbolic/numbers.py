@@ -314,7 +314,7 @@ def plain(x: Number) -> Number:
 def as_integer(value: Value, origins: Origins) -> Number:
     """A whole `Value` as Python's `int` of it."""
     recording().require((abs(value) <= LARGEST) & (ops.floor(value) == value), origins)
-    return Number(value.detach() + 0.0, INT, origins)
+    return Number(ops.floor(value) + 0.0, INT, origins)
 
 
 def _rounding(way: Callable[[Value], Value], x: Number) -> Number:

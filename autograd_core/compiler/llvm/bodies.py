@@ -1,0 +1,165 @@
+"""Write the nodes of a loop's body, each as a vector if it differs between lanes, else a scalar."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from autograd_core import ops
+from autograd_core.calculus.reverse import dependents
+from autograd_core.compiler.graph import (
+    CONSTANT,
+    ELEMENT,
+    GOING,
+    LOAD,
+    LOOP,
+    SCATTER,
+    STORE,
+    TRIP,
+    Kind,
+    Loop,
+)
+from autograd_core.compiler.llvm import ir
+from autograd_core.compiler.llvm.lanes import Lanes, Mask
+from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
+from autograd_core.compiler.llvm.vector_math import VectorLanes
+from autograd_core.op import Op
+
+Known = dict[int, Register]
+Inner = Callable[["BodyWriter", Loop, list[Register]], list[Register]]
+
+TRUE = Register(Mask("true"))
+
+_BRIEF = 1_000_000  # A loop of fewer steps need not look for Ctrl-C.
+_INLINED_STEPS = 400
+_ON_INTEGERS: dict[object, Any] = {
+    ops.add: ir.Function.add,
+    ops.subtract: ir.Function.sub,
+    ops.multiply: ir.Function.mul,
+}
+_STILL_RISING = {
+    (ops.add, Spread.RISING, Spread.SAME),
+    (ops.add, Spread.SAME, Spread.RISING),
+    (ops.subtract, Spread.RISING, Spread.SAME),
+}
+
+
+class BodyWriter:
+    """Writes into a function that has the parameters of a block. `inner` writes a nested loop."""
+
+    def __init__(self, f: ir.Function, layout: Layout, loop: Loop, width: int, inner: Inner):
+        self.f, self.layout, self.loop, self.body, self._inner = f, layout, loop, loop.body, inner
+        self.lanes, self.scalar = VectorLanes(f, width, loop.size <= _INLINED_STEPS), Lanes(f, 1)
+
+    @cached_property
+    def changes(self) -> list[bool]:
+        """For each node, whether it can differ from trip to trip."""
+        loop, body = self.loop, self.body
+        changing = [loop.variables[i] for i in (TRIP, GOING, *loop.carried)]
+        changing += [node for kind in (LOOP, LOAD, STORE, SCATTER) for node in body.nodes(kind)]
+        return dependents(body.operands, changing)
+
+    @cached_property
+    def _exact(self) -> list[bool]:
+        """The nodes that must round as they do eagerly. The others lead only to derivatives."""
+        loop, body = self.loop, self.body
+        roots = [node for i, node in enumerate(loop.nexts) if i not in loop.tangents]
+        return body.needed([*roots, *body.nodes(LOOP), *body.nodes(STORE)])
+
+    def steady(self, firsts: Sequence[Register]) -> Known:
+        """Compute beforehand all that is the same on every trip."""
+        pairs = zip(self.loop.variables, firsts, strict=True)
+        known = {node: first for node, first in pairs if not self.changes[node]}
+        self.write([node for node, mark in enumerate(self.changes) if not mark], known)
+        return known
+
+    def listen(self, trips: ir.Loop, count: int = 1) -> None:
+        """Leave a long loop after Ctrl-C. Each pass through here stands for `count` trips."""
+        if self.loop.most * self.loop.body.steps > _BRIEF:
+            memory = Memory(self.scalar, self.layout)
+            trips.leave_unless(memory.spend(count * self.body.steps))
+
+    def count(self, number: Register) -> str:
+        """A number of trips, which may be infinite, as an integer."""
+        return self.f.call("llvm.fptosi.sat.i64.f64", f"double {number.name}", returns="i64")
+
+    def real(self, integer: ir.Int) -> Register:
+        """An integer as a float."""
+        return Register(self.f.let(f"sitofp i64 {integer} to double"), whole=str(integer))
+
+    def wide(self, register: Register) -> str:
+        """A register as a vector."""
+        if register.wide:
+            return register.name
+        return self.lanes.splat(self.scalar.number(register.name))
+
+    def write(self, nodes: Iterable[int], known: Known, going: Register = TRUE) -> None:
+        """Write the nodes that are not `known` yet. They have an effect only where `going`."""
+        body, results = self.body, dict[int, list[Register]]()
+        for node in nodes:
+            kind, detail, behind = body.kinds[node], body.details[node], body.operands[node]
+            if node in known:
+                continue
+            if kind is ELEMENT:
+                known[node] = results[behind[0]][detail]
+                continue
+            operands = [known[operand] for operand in behind]
+            if isinstance(kind, Op):
+                self.lanes.flags = self.scalar.flags = "" if self._exact[node] else " contract"
+                known[node] = self.apply(kind, *operands)
+                self.lanes.flags = self.scalar.flags = ""
+            elif kind is CONSTANT:
+                known[node] = Register(self.scalar.constant(detail))
+            elif kind is LOOP:
+                operands[GOING] = self.apply(ops.logical_and, operands[GOING], going)
+                results[node] = self._inner(self, detail, operands)
+            else:
+                known[node] = self._access(kind, node, known, going)
+
+    def _access(self, kind: Kind, node: int, known: Known, going: Register) -> Register:
+        name, (place, *rest) = self.body.details[node], self.body.operands[node]
+        index, by_row = known[place], self.layout.width > 1
+        if index.spread is not Spread.ANY:
+            whole = self.f.let(f"freeze i64 {self._whole(place, known)}")
+            index = Register(
+                index.name if index.wide else self.real(whole).name, index.spread, whole
+            )
+        if not rest:
+            return Memory(self.lanes, self.layout).read(kind, name, index)
+        number, always = known[rest[0]], self.body.number(rest[1])
+        condition = going if always else self.apply(ops.logical_and, known[rest[1]], going)
+        registers = [self.wide(x) if by_row else x.name for x in (number, condition)]
+        memory = Memory(self.lanes if by_row else self.scalar, self.layout)
+        memory.write(kind, name, index, registers[0], "" if condition is TRUE else registers[1])
+        return number
+
+    def _whole(self, node: int, known: Known) -> Any:
+        """An index in integer arithmetic, so that a load need not wait for conversions."""
+        register, kind, behind = known[node], self.body.kinds[node], self.body.operands[node]
+        if kind in _ON_INTEGERS and all(operand in known for operand in behind):
+            return _ON_INTEGERS[kind](self.f, *[self._whole(x, known) for x in behind])
+        lanes = self.lanes if register.wide else self.scalar
+        return register.whole or self.f.whole(lanes.lane(register.name, 0))
+
+    def apply(self, op: Op, *operands: Register) -> Register:
+        """One machine op."""
+        if op is ops.logical_and and operands[1] is TRUE:
+            return operands[0]
+        spreads = [operand.spread for operand in operands]
+        alike = all(spread is Spread.SAME for spread in spreads)
+        if op is ops.where and not operands[0].wide and self.loop.counted:
+            return self._choice(Lanes(self.f, 2) if alike else self.lanes, alike, *operands)
+        if alike:
+            return Register(self.scalar.apply(op, *[operand.name for operand in operands]))
+        name = self.lanes.apply(op, *map(self.wide, operands))
+        return Register(name, Spread.RISING if (op, *spreads) in _STILL_RISING else Spread.ANY)
+
+    def _choice(self, lanes: Lanes, alike: bool, condition: Register, *sides: Register) -> Register:
+        # LLVM would make a branch of a scalar condition. That suits a loop that is converging, but
+        # not one over data. So the condition is tested again, as a vector of integers.
+        f, scalar = self.f, self.scalar
+        flag = lanes.splat(scalar.number(scalar.mask(condition.name)))
+        bits = f.let(f"bitcast {lanes.real} {flag} to {lanes.bits}")
+        mask = Mask(f.let(f"icmp ne {lanes.bits} {bits}, zeroinitializer"))
+        vectors = [x.name if x.wide else lanes.splat(scalar.number(x.name)) for x in sides]
+        chosen = lanes.apply(ops.where, mask, *vectors)
+        return Register(lanes.lane(chosen, 0)) if alike else Register(chosen, Spread.ANY)

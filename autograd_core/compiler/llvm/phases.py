@@ -1,0 +1,183 @@
+"""Write a loop for one row in three phases, each of which takes a block of trips.
+
+1. The *recurrence*, all that the next trip waits for, goes trip by trip.
+2. All other scalars then go across the lanes, several trips at once, and so do the running sums.
+3. The tangents, which have the lanes to themselves, go trip by trip again.
+
+The third runs alongside the next block's first, where the processor would otherwise only wait.
+"""
+
+from collections.abc import Sequence
+
+from autograd_core import ops
+from autograd_core.calculus.reverse import dependents
+from autograd_core.compiler.graph import GOING, INPUT, TRIP
+from autograd_core.compiler.llvm import ir
+from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter, Known
+from autograd_core.compiler.llvm.memory import Register, Spread
+from autograd_core.compiler.passes.flow import running_sums
+
+_BLOCK = 32
+_REGISTERS = 2  # Of trips at once. One's work fills the time that the other's waits.
+_FEWEST_TRIPS, _LEAST_WORK = 16, 8  # Below these, the second phase does not repay the others.
+_SLOW = 8  # What a division or a function costs, in simple ops.
+
+_Held = dict[int, str]  # The register of each carried variable.
+
+
+class Phases:
+    """`pay` says whether the writer's loop can be written so, and gains by it."""
+
+    def __init__(self, writer: BodyWriter) -> None:
+        self._writer, self._f = writer, writer.f
+        loop, body = writer.loop, writer.body
+        self.pay = loop.counted and body.straight and loop.most >= _FEWEST_TRIPS
+        if not self.pay:
+            return
+        sources = [x for x, width in zip(loop.variables, loop.widths, strict=True) if width > 1]
+        packed = dependents(body.operands, sources)
+        self._tangents = [i for i in loop.carried if packed[loop.variables[i]]]
+        scalars = [i for i in loop.carried if i not in self._tangents]
+        self._sums = sorted(running_sums(loop).intersection(scalars))
+        self._recurrent = [i for i in scalars if i not in self._sums]
+
+        def needed(variables: list[int]) -> set[int]:
+            marks = body.needed(loop.nexts[i] for i in variables)
+            return {node for node, mark in enumerate(marks) if mark and writer.changes[node]}
+
+        first = needed(self._recurrent) | {loop.variables[i] for i in self._recurrent}
+        first -= {loop.variables[TRIP], loop.variables[GOING]}
+        rest = needed(self._tangents) | needed(self._sums)
+        third = {node for node in rest if packed[node]}
+        second = rest - third - first
+        self._nodes = [sorted(phase) for phase in (first, second, third)]
+
+        def uses(nodes: set[int], variables: list[int]) -> set[int]:
+            used = [x for node in nodes for x in body.operands[node]]
+            return {x for x in (*used, *[loop.nexts[i] for i in variables]) if writer.changes[x]}
+
+        # What each of the first two phases leaves for the next, and where.
+        later = sorted(uses(third, self._tangents) - third)
+        sooner = sorted(first & (uses(second, self._sums) | {*later}))
+        self._sooner = {node: _BLOCK * i for i, node in enumerate(sooner)}
+        self._later = {node: _BLOCK * i for i, node in enumerate(later, len(sooner))}
+        kinds = [body.kinds[node] for node in second if body.kinds[node] is not INPUT]
+        work = sum(_SLOW if x is ops.divide or getattr(x, "libm", "") else 1 for x in kinds)
+        self.pay = not (first or third) or work >= _LEAST_WORK
+
+    def write(self, firsts: Sequence[Register]) -> list[Register]:
+        """Run the loop from its variables' first values, and give their last."""
+        f, writer, loop = self._f, self._writer, self._writer.loop
+        across = BodyWriter(
+            f, writer.layout, loop, _REGISTERS * f.module.target.width, lambda *_: []
+        )
+        self._known = writer.steady(firsts) | {loop.variables[GOING]: TRUE}
+        size = _BLOCK * (len(self._sooner) + len(self._later))
+        self._buffer = f.once(f"alloca double, i64 {size}, align 64 ; {f.fresh()}")
+        count = f.select(
+            writer.scalar.mask(firsts[GOING].name), "i64", writer.count(firsts[TRIP]), 0
+        )
+        self._types = dict.fromkeys(self._recurrent, "double")
+        self._types |= dict.fromkeys(self._tangents, writer.lanes.real)
+        self._types |= dict.fromkeys(self._sums, across.lanes.real)
+        starts = {i: firsts[i].name for i in self._recurrent}
+        starts |= {i: writer.wide(firsts[i]) for i in self._tangents}
+        starts |= dict.fromkeys(self._sums, across.lanes.constant(-0.0))
+
+        with f.repeat(step=_BLOCK) as blocks:
+            lasts = self._carry(blocks, starts)
+            behind = blocks.carry("i64", 0)  # The trips that still await the third phase.
+            left = f.sub(count, blocks.index)
+            ahead = f.select(f.test(left, "sgt", 0), "i64", f.min(left, _BLOCK), 0)
+            blocks.leave_unless(f.test(f.add(ahead, behind), "sgt", 0))
+            writer.listen(blocks, _BLOCK)
+            held, both = dict(lasts), f.min(ahead, behind)
+            if self._recurrent and self._tangents:
+                held |= self._in_turn(held, blocks.index, 0, both, self._recurrent, self._tangents)
+            else:
+                both = 0
+            held |= self._in_turn(held, blocks.index, both, ahead, self._recurrent, [])
+            held |= self._in_turn(held, blocks.index, both, behind, [], self._tangents)
+            held |= self._at_once(across, held, blocks.index, ahead)
+            blocks.update(behind, ahead)
+            for i, variable in lasts.items():
+                blocks.update(variable, held[i])
+
+        results = [
+            Register(writer.real(f.select(f.test(count, "sgt", 0), "i64", count, 0)).name),
+            *firsts[1:],
+        ]
+        for i, last in lasts.items():
+            if i in self._sums:
+                last = writer.scalar.apply(ops.add, firsts[i].name, across.lanes.sum(last))
+            results[i] = Register(last, Spread.ANY if i in self._tangents else Spread.SAME)
+        return results
+
+    def _carry(self, trips: ir.Loop, starts: _Held) -> _Held:
+        return {i: trips.carry(self._types[i], start) for i, start in starts.items()}
+
+    def _in_turn(
+        self,
+        held: _Held,
+        base: str,
+        start: ir.Int,
+        stop: ir.Int,
+        recurrent: list[int],
+        tangents: list[int],
+    ) -> _Held:
+        """The first phase of some trips, or the third, or both."""
+        f, writer, loop = self._f, self._writer, self._writer.loop
+        if not (recurrent or tangents):
+            return {}
+        with f.loop(stop, start) as trips:
+            own, line = (
+                self._carry(trips, {i: held[i] for i in recurrent + tangents}),
+                f.at(self._buffer, trips.index),
+            )
+            if tangents:
+                known = self._known | {
+                    loop.variables[i]: Register(own[i], Spread.ANY) for i in tangents
+                }
+                known |= {
+                    x: Register(writer.scalar.load(line, at)) for x, at in self._later.items()
+                }
+                writer.write(self._nodes[2], known)
+                for i in tangents:
+                    trips.update(own[i], writer.lanes.number(writer.wide(known[loop.nexts[i]])))
+            if recurrent:
+                known = self._known | {loop.variables[i]: Register(own[i]) for i in recurrent}
+                known[loop.variables[TRIP]] = writer.real(f.add(base, trips.index))
+                writer.write(self._nodes[0], known)
+                for node, place in self._sooner.items():
+                    writer.scalar.store(known[node].name, line, place)
+                for i in recurrent:
+                    trips.update(own[i], writer.scalar.number(known[loop.nexts[i]].name))
+        return own
+
+    def _at_once(self, writer: BodyWriter, held: _Held, base: str, count: ir.Int) -> _Held:
+        """The second phase."""
+        f, lanes, loop = self._f, writer.lanes, writer.loop
+        offsets = lanes.joined([writer.scalar.constant(lane) for lane in range(lanes.width)])
+        with f.loop(count, step=lanes.width) as trips:
+            own, line = (
+                self._carry(trips, {i: held[i] for i in self._sums}),
+                f.at(self._buffer, trips.index),
+            )
+            first = writer.real(f.add(base, trips.index))
+            trip = lanes.apply(ops.add, writer.wide(first), offsets)
+            known: Known = self._known | {
+                loop.variables[TRIP]: Register(trip, Spread.RISING, first.whole)
+            }
+            known |= {loop.variables[i]: Register(total, Spread.ANY) for i, total in own.items()}
+            known |= {
+                x: Register(lanes.load(line, at), Spread.ANY) for x, at in self._sooner.items()
+            }
+            writer.write(self._nodes[1], known)
+            for node, place in self._later.items():
+                lanes.store(writer.wide(known[node]), line, place)
+            real = lanes.first(f.sub(count, trips.index))
+            for i, total in own.items():
+                trips.update(
+                    total, lanes.apply(ops.where, real, writer.wide(known[loop.nexts[i]]), total)
+                )
+        return own
