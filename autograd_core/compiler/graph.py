@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from autograd_core import ops
 from autograd_core.calculus.symbol import Symbol
@@ -209,6 +209,7 @@ class Loop:
     widths: tuple[int, ...]
     most: float  # A bound on the trips, or infinity.
     tangents: frozenset[int]  # The variables whose rounding no test can see.
+    plain: frozenset[int]  # Plain floats, such as a clock, which must round as Python's do.
 
     @cached_property
     def spans(self) -> list[range]:
@@ -238,7 +239,15 @@ class Loop:
 
     @cached_property
     def _key(self) -> Hashable:
-        return self.body.key(), self.variables, self.nexts, self.widths, self.most, self.tangents
+        return (
+            self.body.key(),
+            self.variables,
+            self.nexts,
+            self.widths,
+            self.most,
+            self.tangents,
+            self.plain,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Loop) and self._key == other._key
@@ -254,8 +263,17 @@ class LoopBuilder:
         self.outer, self.body, self._most = outer, type(outer)(), most
         self._firsts: list[Sequence[int]] = []
         self._nexts: dict[int, int] = {}
-        self.tangents: set[int] = set()  # Those of the variables that are derivatives.
+        self.tangents: set[int] = set()  # Those of the variables that are derivatives...
+        self.plain: set[int] = set()  # ...and plain floats.
         self.trip, self.going = self.variable(count), self.variable(going)
+
+    @classmethod
+    def like(cls, outer: Graph, loop: Loop, firsts: Sequence[int]) -> tuple[Self, list[int]]:
+        """Start a loop with the same variables as another, and give those."""
+        builder = cls(outer, firsts[TRIP], firsts[GOING], loop.most)
+        variables = [builder.trip, builder.going, *map(builder.variable, firsts[2:])]
+        builder.plain = {variables[i] for i in loop.plain}
+        return builder, variables
 
     def variable(self, *firsts: int) -> int:
         """A new variable, which starts as a node of the outer graph, or as several side by side."""
@@ -277,15 +295,18 @@ class LoopBuilder:
         """The loop's node."""
         widths = tuple(map(len, self._firsts))
         variables, nexts = tuple(self._nexts), tuple(self._nexts.values())
-        tangents = frozenset(i for i, node in enumerate(variables) if node in self.tangents)
-        self._loop = Loop(self.body, variables, nexts, widths, self._most, tangents)
+        tangents, plain = (
+            frozenset(i for i, node in enumerate(variables) if node in nodes)
+            for nodes in (self.tangents, self.plain)
+        )
+        self._loop = Loop(self.body, variables, nexts, widths, self._most, tangents, plain)
         operands = tuple([node for firsts in self._firsts for node in firsts])
         self._node = self.outer.add(LOOP, operands, self._loop)
         return self._node
 
     def result(self, variable: int, lane: int = 0) -> int:
         """A variable's last value, in the outer graph. The loop must be finished."""
-        index = self.body.details[variable]
+        index: int = self.body.details[variable]
         if index > GOING and self._nexts[variable] == variable:
             return self._firsts[index][lane]
         place = self._loop.spans[index][lane]

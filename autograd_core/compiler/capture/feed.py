@@ -81,7 +81,7 @@ class Tables:
 
 
 class Feed:
-    """The first table holds single numbers. `results` are those of the steps in the recorded run."""
+    """The first table holds single numbers. `results` are the steps' in the recorded run."""
 
     def __init__(self, args: tuple[Any, ...]) -> None:
         self.results: list[Any] = [args]

@@ -11,7 +11,7 @@ enter or stay in a loop that only its numbers could end.
 
 import math
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
@@ -280,11 +280,15 @@ class Recorder:
         return len(self.tables) - 1
 
     def loop(
-        self, body: Body, variables: Sequence[tuple[Value, Operand, Operand]], most: float
+        self,
+        body: Body,
+        variables: Sequence[tuple[Value, Operand, Operand]],
+        most: float,
+        plain: Collection[int],
     ) -> list[Value]:
         """Add a loop, given each variable's leaf, first value and next. Returns their last values.
 
-        The first two variables are `TRIP` and `GOING`.
+        The first two variables are `TRIP` and `GOING`, and `plain` numbers the plain floats.
         """
         scratch, outside = Graph(), list[Operand]()
 
@@ -300,6 +304,7 @@ class Recorder:
         builder = LoopBuilder(scratch, operand(count), operand(going), most)
         own = [builder.trip, builder.going, *[builder.variable(operand(x)) for _, x, _ in rest]]
         failures = [builder.variable(operand(0.0)) for _ in body.broken]
+        builder.plain = {own[i] for i in plain}
 
         def leaf(value: Value) -> int:
             outer = value.serial < body.start or value.serial in self._everywhere

@@ -65,6 +65,11 @@ class BodyWriter:
         roots = [node for i, node in enumerate(loop.nexts) if i not in loop.tangents]
         return body.needed([*roots, *body.nodes(LOOP), *body.nodes(STORE)])
 
+    @cached_property
+    def _rounded(self) -> list[bool]:
+        """The nodes that lead to a `floor`. A logarithm's last digit decides that at each power."""
+        return self.body.needed(self.body.nodes(ops.floor))
+
     def steady(self, firsts: Sequence[Register]) -> Known:
         """Compute beforehand all that is the same on every trip."""
         pairs = zip(self.loop.variables, firsts, strict=True)
@@ -103,7 +108,10 @@ class BodyWriter:
                 known[node] = results[behind[0]][detail]
                 continue
             operands = [known[operand] for operand in behind]
-            if isinstance(kind, Op):
+            if kind is ops.log and self._rounded[node] and operands[0].wide:
+                lanes = Lanes(self.f, self.lanes.width)
+                known[node] = Register(lanes.apply(ops.log, operands[0].name), Spread.ANY)
+            elif isinstance(kind, Op):
                 self.lanes.flags = self.scalar.flags = "" if self._exact[node] else " contract"
                 known[node] = self.apply(kind, *operands)
                 self.lanes.flags = self.scalar.flags = ""

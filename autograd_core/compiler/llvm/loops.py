@@ -18,7 +18,7 @@ from autograd_core.compiler.passes.flow import Flow
 def write_loop(
     f: Function, layout: Layout, width: int, loop: Loop, firsts: Sequence[Register]
 ) -> list[Register]:
-    """Run a loop from its operands, of which the wide ones have `width` lanes. Gives its results."""
+    """The results of a loop, from its operands. The wide ones have `width` lanes."""
     if width > 1:
         return _trip_by_trip(BodyWriter(f, layout, loop, width, _nested), firsts)
     writer = BodyWriter(f, layout, loop, 1 << (max(loop.widths) - 1).bit_length(), _nested)

@@ -16,6 +16,7 @@ from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter, Known
 from autograd_core.compiler.llvm.memory import Register, Spread
 from autograd_core.compiler.passes.flow import running_sums
+from autograd_core.op import Op
 
 _BLOCK = 32
 _REGISTERS = 2  # Of trips at once. One's work fills the time that the other's waits.
@@ -38,7 +39,7 @@ class Phases:
         packed = dependents(body.operands, sources)
         self._tangents = [i for i in loop.carried if packed[loop.variables[i]]]
         scalars = [i for i in loop.carried if i not in self._tangents]
-        self._sums = sorted(running_sums(loop).intersection(scalars))
+        self._sums = sorted(running_sums(loop).intersection(scalars) - loop.plain)
         self._recurrent = [i for i in scalars if i not in self._sums]
 
         def needed(variables: list[int]) -> set[int]:
@@ -62,7 +63,8 @@ class Phases:
         self._sooner = {node: _BLOCK * i for i, node in enumerate(sooner)}
         self._later = {node: _BLOCK * i for i, node in enumerate(later, len(sooner))}
         kinds = [body.kinds[node] for node in second if body.kinds[node] is not INPUT]
-        work = sum(_SLOW if x is ops.divide or getattr(x, "libm", "") else 1 for x in kinds)
+        slow = [x for x in kinds if x is ops.divide or (isinstance(x, Op) and x.libm)]
+        work = len(kinds) + _SLOW * len(slow)
         self.pay = not (first or third) or work >= _LEAST_WORK
 
     def write(self, firsts: Sequence[Register]) -> list[Register]:

@@ -305,8 +305,7 @@ def _places(trip: Term, saved: list[int]) -> list[int]:
 
 def _restart(graph: Graph, loop: Loop, operands: list[int]) -> tuple[LoopBuilder, dict[int, int]]:
     """Start a loop with the same variables. Returns the new node of each, by its old one."""
-    builder = LoopBuilder(graph, operands[TRIP], operands[GOING], loop.most)
-    variables = [builder.trip, builder.going, *map(builder.variable, operands[2:])]
+    builder, variables = LoopBuilder.like(graph, loop, operands)
     return builder, dict(zip(loop.variables, variables, strict=True))
 
 

@@ -83,12 +83,18 @@ class Flow:
             self._behind.append([])
         return self.arrays[name]
 
+    def _start(self, graph: Graph) -> int:
+        """Where a graph's vertices are. Loops that share a body share those too."""
+        if graph not in self.starts:
+            self.starts[graph] = len(self._behind)
+            self._behind += [[] for _ in range(len(graph))]
+        return self.starts[graph]
+
     def _add(self, graph: Graph, loops: list[int]) -> None:
         """Add a graph that is within these loops' nodes."""
-        start = self.starts[graph] = len(self._behind)
-        self._behind += [[start + x for x in operands] for operands in graph.operands]
+        start = self._start(graph)
         for node, kind in enumerate(graph.kinds):
-            behind, detail = self._behind[start + node], graph.details[node]
+            behind, detail = [start + x for x in graph.operands[node]], graph.details[node]
             if kind is LOOP:
                 self._link(detail, behind, [*loops, start + node])
             elif kind is ELEMENT and graph.kinds[graph.operands[node][0]] is LOOP:
@@ -104,9 +110,10 @@ class Flow:
                     self.scatters.append(start + node)
             elif self._slopes and behind:
                 behind[:] = _sloping(kind, behind)
+            self._behind[start + node] += behind
 
     def _add_loop(self, loop: Loop, loops: list[int]) -> list[int]:
-        variables = [len(self._behind) + node for node in loop.variables]
+        variables = [self._start(loop.body) + node for node in loop.variables]
         going = [] if self._slopes else [variables[GOING]]
         self._add(loop.body, loops)
         for i in GOING, *loop.carried:

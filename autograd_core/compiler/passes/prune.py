@@ -96,5 +96,6 @@ def _copy_loop(
         if needed[loop.variables[i]]:
             builder.update(given[loop.variables[i]], copies[loop.nexts[i]])
     builder.tangents = {given.get(loop.variables[i], -1) for i in loop.tangents}
+    builder.plain = {given.get(loop.variables[i], -1) for i in loop.plain}
     builder.finish()
     return builder, places

@@ -125,8 +125,7 @@ class Forward:
         self, loop: Loop, operands: list[int], behind: list[Tangents]
     ) -> tuple[int, list[Tangents]]:
         """A loop with the same results first, and the tangents of those."""
-        builder = LoopBuilder(self.new, operands[0], operands[GOING], loop.most)
-        variables = [builder.trip, builder.going, *map(builder.variable, operands[2:])]
+        builder, variables = LoopBuilder.like(self.new, loop, operands)
         # The directions that one variable of the new loop stands for.
         groups = [[direction] for direction in range(self.directions)]
         if self.in_lanes and fits_lanes(loop, self.arrays):

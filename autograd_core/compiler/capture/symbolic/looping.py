@@ -143,12 +143,15 @@ class LoopCapture:
         """Make the loop's node, and put its results in the place of its variables."""
         trips = math.inf if self.trips is None else value_of(self.trips)
         rows = [(trip.value, trips, trip.value), (Value(1.0), value_of(first), value_of(following))]
+        plain = []
         for variable in self.variables.values():
+            if numbers.boxed(variable.own) is False and not numbers.is_whole(variable.own):
+                plain.append(len(rows))
             states = variable.own, variable.first, variable.following
             rows.append(tuple(map(value_of, states)))
             if len(_leaves(variable.own)) > 1:
                 rows.append(tuple(value_of(numbers.boxed(x)) for x in states))
-        _, going, *rest = self.recorder.loop(body, rows, most)
+        _, going, *rest = self.recorder.loop(body, rows, most, plain)
 
         # With at least one trip, a variable ends as the kind of thing that a trip leaves in it.
         sure = first is True and (self.trips is None or self._runs())
