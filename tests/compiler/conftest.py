@@ -33,6 +33,19 @@ def threads():
 
 
 @pytest.fixture
+def assembly(monkeypatch):
+    """The text of each module that is compiled."""
+    texts, compile_text = [], jit.Code
+
+    def keeping(text, *args, **options):
+        texts.append(text)
+        return compile_text(text, *args, **options)
+
+    monkeypatch.setattr(jit, "Code", keeping)
+    return texts
+
+
+@pytest.fixture
 def deadline():
     """Press Ctrl-C if the test is still running after a minute."""
     timer = threading.Timer(60, signal.raise_signal, [signal.SIGINT])

@@ -1,6 +1,7 @@
 """What goes into a `Program` and comes out, and how it lives among threads and processes."""
 
 import copy
+import cProfile
 import gc
 import itertools
 import math
@@ -116,6 +117,16 @@ def test_shapes(f, x0, y, x):
             assert tuple(map(np.shape, program.value_and_grad(point))) == (lead, lead + x)
             assert np.shape(program.hessian(point)) == lead + x + x
     assert type(program(x0)) is (np.ndarray if y else float)
+
+
+@pytest.mark.parametrize("query", ["__call__", "value_and_grad"])
+@pytest.mark.parametrize("x", [X0, X0.tolist()], ids=["array", "list"])
+def test_one_row_takes_few_python_calls(query, x):
+    method = getattr(ac.compile(ac.sum, X0, cache=True), query)
+    method(x), method(x)
+    with cProfile.Profile(builtins=False) as profile:
+        method(x)
+    assert sum(entry.callcount for entry in profile.getstats()) < 15
 
 
 def test_results_are_not_overwritten_by_later_calls():

@@ -48,3 +48,31 @@ def test_trips_in_lanes_stop_at_the_end_of_the_data(target):
     for size in range(1, 36):
         data = np.arange(1.0, 40)[:size]
         assert_close(program.value_and_grad(2.0, data), [(2 / data).sum(), (1 / data).sum()])
+
+
+def test_one_row_takes_independent_trips_side_by_side(assembly):
+    data = np.arange(1.0, 40)
+    ac.compile(lambda x: sum((x + 0.25) / d for d in data), 1.0)(1.0)
+    assert "fdiv <" in assembly[0]
+
+
+def test_what_all_rows_share_is_computed_once(assembly):
+    def f(x):
+        for i in range(1, 100):
+            x = x * (3 / i)
+        return x
+
+    ac.compile(f, 1.0)([1.0, 2.0])
+    assert "fdiv double" in assembly[0] and "fdiv <" not in assembly[0]
+
+
+def test_what_all_trips_share_is_computed_before_the_first(assembly):
+    def f(v):
+        y = v[0]
+        for _ in range(100):
+            y = y * y + 1 / v[1]
+        return y
+
+    ac.compile(f, [0.0, 9.0])([0.0, 9.0])
+    before = assembly[0].partition("fdiv")[0].rpartition("define")[2]
+    assert "fdiv" in assembly[0] and "phi" not in before

@@ -151,7 +151,11 @@ def lowered(f, inputs):
 
 def test_a_sum_of_terms_needs_no_tape_however_many_its_inputs():
     def f(v, data):
-        return sum(ac.dot(v, [d**k for k in range(18)]) ** 2 for d in data)
+        total = 0.0
+        for d in data:
+            miss = ac.dot(v[:9], v[9:]) - d  # It outlives its trip, though nothing reads it then.
+            total += miss * miss
+        return total
 
     assert lowered(f, 18).count("loop") == 1 and "store" not in lowered(f, 18)
 
@@ -191,13 +195,13 @@ def test_a_cut_edge_in_a_loop_sends_nothing():
             y = ac.where(d > 0, v[1] * y, 1.0)
         return ac.where(v[0] > 0, y.sqrt(), v[1]) + y
 
-    def starts_steeply(x):
-        y = x.sqrt()
+    def starts_steeply(v):
+        y = v[0].sqrt()
         for d in DATA:
-            y = y * d if d > 0 else x
+            y = y * d if d > 0 else v[1]
         return y
 
-    for g, rows in (f, [[1.0, 1.0], [-1.0, -1.0]]), (starts_steeply, [1.0, 0.0]):
+    for g, rows in (f, [[1.0, 1.0], [-1.0, -1.0]]), (starts_steeply, [[1.0, 1.0], [0.0, 1.0]]):
         want = [ac.grad(g)(row) for row in rows]
         assert np.isfinite(want).all()
         program = ac.compile(g, rows[0])

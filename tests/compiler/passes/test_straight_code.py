@@ -7,7 +7,6 @@ import pytest
 from agreement import captured
 
 import autograd_core as ac
-from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.passes.derive import value_task
 from autograd_core.compiler.printer import stages
 
@@ -62,19 +61,6 @@ def test_weighted_sums_become_one_product(weigh, matrix):
     captured(f, np.eye(4)[:2])
 
 
-@pytest.fixture
-def assembly(monkeypatch):
-    """The text of each module that is compiled."""
-    texts, compile_text = [], jit.Code
-
-    def keeping(text, *args, **options):
-        texts.append(text)
-        return compile_text(text, *args, **options)
-
-    monkeypatch.setattr(jit, "Code", keeping)
-    return texts
-
-
 def test_repeats_are_rolled_into_loops(assembly):
     for size in 40, 400:
         ac.compile(lambda x: ((x * x + 1) / (x + 2)).sum(), np.ones(size))(np.ones((2, size)))
@@ -83,6 +69,10 @@ def test_repeats_are_rolled_into_loops(assembly):
 
 
 def test_a_long_sum_keeps_none_of_its_terms():
-    f = lambda x: ac.sum(list(x * np.arange(2.0, 300.0) / 7))  # noqa: E731
-    steps = lowered(f)
-    assert steps.index(next(step for step in steps if "+" in step)) < 300
+    steps = lowered(lambda x: ac.sum(list(map(ac.sin, x))), np.ones(40))
+    assert ["sin" in step for step in steps] == [True, False] * 40
+
+
+def test_one_row_does_rolled_repeats_side_by_side(assembly):
+    ac.compile(lambda x: (1 / (x + 2)).sum(), np.ones(41))(np.ones(41))
+    assert "fdiv <" in assembly[0]
