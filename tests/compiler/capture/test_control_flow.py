@@ -1,4 +1,7 @@
-"""Each kind of test, loop and look-up becomes part of one native path."""
+"""Each kind of test, loop and look-up becomes part of one native path.
+
+PYTEST_DONT_REWRITE, since a function whose `assert` is rewritten no longer matches its source.
+"""
 
 import math
 from dataclasses import dataclass
@@ -170,7 +173,7 @@ def test_a_look_up_among_weights_scatters_its_gradient():
         table = [[ac.Value(i), ac.Value(-i)] for i in range(size)]
         return table, ac.compile(lambda v: table[v[0]][0] * v[1] + table[v[0]][1], [0, 0.0])
 
-    (_, small), (table, program) = program_for(20), program_for(300)
+    (_, small), (table, program) = program_for(100), program_for(300)
     assert repr(small).split(", ")[2] == repr(program).split(", ")[2]  # The count of nodes.
     with natively():
         assert program.backward([[7, 2.0], [299, 4.0], [7, 6.0], [-1, 8.0]]) == 758
@@ -193,6 +196,7 @@ def test_only_the_row_that_raises_runs_eagerly():
         return x.sqrt()
 
     program = captured(f, [1.0, 4.0])
+    assert fates(program) == ["a choice", "a choice"]
     with pytest.raises(ValueError, match=r"-2.0 is negative\nin row 1"):
         program([1.0, -2.0])
     with pytest.raises(AssertionError, match="too large"):

@@ -21,6 +21,7 @@ from autograd_core.op import TABLE, Op
 from autograd_core.value import Value, peek
 
 LARGEST = 2.0**52  # Up to here, floats add, multiply and divide as integers do.
+_SLACK = 64  # A counter with such steps could not get from there to 2**53 in days.
 PLAIN = (float, int, np.floating, np.integer, np.bool_)
 WHOLE = (int, np.integer)
 
@@ -284,7 +285,7 @@ def arithmetic(function: Any, *operands: Any, sample: Any = None) -> Any:
     if kinds.isdisjoint({int, np.int64}):
         return number(value, kinds, origins, flag, 0, 1)
     low, high = _interval(function, *map(bounds, operands))
-    if max(-low, high) > LARGEST:
+    if max(-low, high) > LARGEST + _SLACK:
         require(abs(value) <= LARGEST)
     if whole and flag is False and function not in (operator.add, operator.sub) and low <= 0:
         value = value + 0.0  # Integers have no -0.
