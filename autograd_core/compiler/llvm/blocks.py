@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core import ops
-from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, GOING, SCATTER, STORE, WEIGHT
+from autograd_core.compiler.graph import ACCUMULATE, CONSTANT, GOING, SCATTER, STORE, WEIGHT, Kind
 from autograd_core.compiler.llvm.ir import Int, Loop
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
@@ -156,15 +156,7 @@ class BlockWriter:
         if isinstance(kind, Op):
             return lanes.apply(kind, *operands)
         if kind is not ACCUMULATE:
-            memory, name = Memory(lanes, self.layout), self.graph.details[nodes[0]]
-            index = Register(
-                lanes.number(operands[0]), Spread.ANY if lanes.width > 1 else Spread.SAME
-            )
-            if kind not in _EFFECTS:
-                return memory.read(kind, name, index).name
-            condition = lanes.apply(ops.logical_and, operands[2], self.running())
-            memory.write(kind, name, index, operands[1], condition)
-            return operands[1]
+            return self._access(kind, nodes, operands)
         (value,) = operands
         if lanes.width > 1:
             value = lanes.apply(ops.where, lanes.first("%count"), value, lanes.constant(0.0))
@@ -173,6 +165,23 @@ class BlockWriter:
         total = scalar.apply(ops.add, scalar.load("%sums", place), lanes.sum(value))
         scalar.store(total, "%sums", place)
         return total
+
+    def _access(self, kind: Kind, nodes: Sequence[int], operands: list[str]) -> str:
+        lanes = self.lanes
+        memory, name = Memory(lanes, self.layout), self.graph.details[nodes[0]]
+        index = Register(lanes.number(operands[0]), Spread.ANY)
+        known = self.graph.kinds[self.graph.operands[nodes[0]][0]] is CONSTANT
+        if lanes.width == 1 or (known and lanes.width == self.layout.width):
+            index = Register(lanes.lane(index.name, 0))
+        if kind not in _EFFECTS:
+            found = memory.read(kind, name, index)
+            return found.name if found.wide else lanes.splat(found.name)
+        always = not self.within and all(
+            self.graph.number(self.graph.operands[x][2]) for x in nodes
+        )
+        condition = "" if always else lanes.apply(ops.logical_and, operands[2], self.running())
+        memory.write(kind, name, index, operands[1], condition)
+        return operands[1]
 
     def _read(self, node: int) -> str:
         if self.graph.kinds[node] is CONSTANT:

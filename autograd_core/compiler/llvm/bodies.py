@@ -47,7 +47,7 @@ class BodyWriter:
     """Writes into a function that has the parameters of a block. `inner` writes a nested loop."""
 
     def __init__(self, f: ir.Function, layout: Layout, loop: Loop, width: int, inner: Inner):
-        self.f, self.layout, self.loop, self.body, self._inner = f, layout, loop, loop.body, inner
+        self.f, self.layout, self.loop, self.body, self.inner = f, layout, loop, loop.body, inner
         self.lanes, self.scalar = VectorLanes(f, width, loop.size <= _INLINED_STEPS), Lanes(f, 1)
 
     @cached_property
@@ -119,7 +119,7 @@ class BodyWriter:
                 known[node] = Register(self.scalar.constant(detail))
             elif kind is LOOP:
                 operands[GOING] = self.apply(ops.logical_and, operands[GOING], going)
-                results[node] = self._inner(self, detail, operands)
+                results[node] = self.inner(self, detail, operands)
             else:
                 known[node] = self._access(kind, node, known, going)
 

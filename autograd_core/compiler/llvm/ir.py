@@ -157,6 +157,9 @@ class Function:
     def min(self, a: Int, b: Int) -> Int:
         return self.call("llvm.smin.i64", f"i64 {a}", f"i64 {b}", returns="i64")
 
+    def max(self, a: Int, b: Int) -> Int:
+        return self.call("llvm.smax.i64", f"i64 {a}", f"i64 {b}", returns="i64")
+
     def test(self, a: Int, relation: str, b: Int) -> str:
         """Compare integers: `relation` is eq, ne, slt and so on."""
         return self.let(f"icmp {relation} i64 {a}, {b}")

@@ -243,16 +243,17 @@ def _stop(f: Function) -> None:
     f.store(-1, "%state", place(State, "fuel"))
 
 
-def _python(f: Function, name: str, *arguments: str, returns: str = "void") -> str:
+def python(f: Function, name: str, *arguments: str, returns: str = "void") -> str:
+    """Call a function of Python's C interface."""
     address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
     return f.call(pointer(address), *arguments, returns=returns)
 
 
 @contextmanager
 def _holding_the_gil(f: Function) -> Iterator[None]:
-    before = _python(f, "PyGILState_Ensure", returns="i32")
+    before = python(f, "PyGILState_Ensure", returns="i32")
     yield
-    _python(f, "PyGILState_Release", f"i32 {before}")
+    python(f, "PyGILState_Release", f"i32 {before}")
 
 
 def _write_refuel(f: Function) -> None:
@@ -263,13 +264,13 @@ def _write_refuel(f: Function) -> None:
         f.leave("i1 false")
     f.store(_FUEL, "%state", place(State, "fuel"))
     with _holding_the_gil(f):
-        quiet = f.let(f"icmp eq i32 {_python(f, 'PyErr_CheckSignals', returns='i32')}, 0")
+        quiet = f.let(f"icmp eq i32 {python(f, 'PyErr_CheckSignals', returns='i32')}, 0")
         with f.when(f.let(f"xor i1 {quiet}, true")):
             # An exception cannot leave native code, so Python is to raise its like afterwards.
-            thread = _python(f, "PyThread_get_thread_ident", returns="i64")
-            raised = _python(f, "PyErr_Occurred", returns="ptr")
-            _python(f, "PyThreadState_SetAsyncExc", f"i64 {thread}", f"ptr {raised}", returns="i32")
-            _python(f, "PyErr_Clear")
+            thread = python(f, "PyThread_get_thread_ident", returns="i64")
+            raised = python(f, "PyErr_Occurred", returns="ptr")
+            python(f, "PyThreadState_SetAsyncExc", f"i64 {thread}", f"ptr {raised}", returns="i32")
+            python(f, "PyErr_Clear")
             _stop(f)
     f.do(f"ret i1 {quiet}")
 
@@ -290,9 +291,9 @@ def _write_grow(f: Function, width: int) -> None:
         more = f.mul(after, 2)
         owner = f"ptr {f.load('%array', place(Array, 'owner'), 'ptr')}"
         with _holding_the_gil(f):
-            status = _python(f, "PyByteArray_Resize", owner, size(more), returns="i32")
-            _python(f, "PyErr_Clear")
-            f.store(_python(f, "PyByteArray_AsString", owner, returns="ptr"), start, 0, "ptr")
+            status = python(f, "PyByteArray_Resize", owner, size(more), returns="i32")
+            python(f, "PyErr_Clear")
+            f.store(python(f, "PyByteArray_AsString", owner, returns="ptr"), start, 0, "ptr")
         give_up_if(f.let(f"icmp ne i32 {status}, 0"))
         f.store(more, room)
     base = f.load(start, 0, "ptr")

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
-from autograd_core.compiler.graph import GOING, INPUT, TRIP
+from autograd_core.compiler.graph import GOING, INPUT, LOOP, SCATTER, STORE, TRIP
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter, Known
 from autograd_core.compiler.llvm.memory import Register, Spread
@@ -32,7 +32,9 @@ class Phases:
     def __init__(self, writer: BodyWriter) -> None:
         self._writer, self._f = writer, writer.f
         loop, body = writer.loop, writer.body
-        self.pay = loop.counted and body.straight and loop.most >= _FEWEST_TRIPS
+        inner = [graph.details[x] for graph in body.nested() for x in graph.nodes(LOOP)]
+        writes = any(graph.nodes(STORE) or graph.nodes(SCATTER) for graph in body.nested())
+        self.pay = loop.counted and not writes and loop.most >= _FEWEST_TRIPS
         if not self.pay:
             return
         sources = [x for x, width in zip(loop.variables, loop.widths, strict=True) if width > 1]
@@ -65,13 +67,16 @@ class Phases:
         kinds = [body.kinds[node] for node in second if body.kinds[node] is not INPUT]
         slow = [x for x in kinds if x is ops.divide or (isinstance(x, Op) and x.libm)]
         work = len(kinds) + _SLOW * len(slow)
-        self.pay = not (first or third) or work >= _LEAST_WORK
+        if inner:  # Then whole trips go across the lanes, as rows would.
+            self.pay = not (first or third) and all(max(x.widths) == 1 for x in inner)
+        else:
+            self.pay = not (first or third) or work >= _LEAST_WORK
 
     def write(self, firsts: Sequence[Register]) -> list[Register]:
         """Run the loop from its variables' first values, and give their last."""
         f, writer, loop = self._f, self._writer, self._writer.loop
         across = BodyWriter(
-            f, writer.layout, loop, _REGISTERS * f.module.target.width, lambda *_: []
+            f, writer.layout, loop, _REGISTERS * f.module.target.width, writer.inner
         )
         self._known = writer.steady(firsts) | {loop.variables[GOING]: TRUE}
         size = _BLOCK * (len(self._sooner) + len(self._later))
@@ -90,7 +95,7 @@ class Phases:
             lasts = self._carry(blocks, starts)
             behind = blocks.carry("i64", 0)  # The trips that still await the third phase.
             left = f.sub(count, blocks.index)
-            ahead = f.select(f.test(left, "sgt", 0), "i64", f.min(left, _BLOCK), 0)
+            ahead = f.max(f.min(left, _BLOCK), 0)
             blocks.leave_unless(f.test(f.add(ahead, behind), "sgt", 0))
             writer.listen(blocks, _BLOCK)
             held, both = dict(lasts), f.min(ahead, behind)
@@ -106,7 +111,7 @@ class Phases:
                 blocks.update(variable, held[i])
 
         results = [
-            Register(writer.real(f.select(f.test(count, "sgt", 0), "i64", count, 0)).name),
+            Register(writer.real(f.max(count, 0)).name),
             *firsts[1:],
         ]
         for i, last in lasts.items():
@@ -174,10 +179,10 @@ class Phases:
             known |= {
                 x: Register(lanes.load(line, at), Spread.ANY) for x, at in self._sooner.items()
             }
-            writer.write(self._nodes[1], known)
+            real = lanes.first(f.sub(count, trips.index))
+            writer.write(self._nodes[1], known, Register(real, Spread.ANY))
             for node, place in self._later.items():
                 lanes.store(writer.wide(known[node]), line, place)
-            real = lanes.first(f.sub(count, trips.index))
             for i, total in own.items():
                 trips.update(
                     total, lanes.apply(ops.where, real, writer.wide(known[loop.nexts[i]]), total)

@@ -10,6 +10,7 @@ from autograd_core.compiler.llvm.jit import Code
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.loops import varying, write_loop
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
+from autograd_core.compiler.llvm.sharing import can_share, write_shared
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.flow import Flow
@@ -103,7 +104,11 @@ class StagesWriter:
             going = lanes.apply(ops.logical_and, wide(registers[GOING]), block.running())
             registers[GOING] = Register(going, Spread.ANY if lanes.width > 1 else Spread.SAME)
         changing = [i for j in (TRIP, GOING, *loop.carried) for i in loop.spans[j]]
-        lasts = write_loop(block.f, self.layout, lanes.width, loop, registers)
+        if lanes.width == 1 and not self.within and can_share(loop):
+            names = write_shared(block.f, self.layout, loop, [x.name for x in registers])
+            lasts = list(map(Register, names))
+        else:
+            lasts = write_loop(block.f, self.layout, lanes.width, loop, registers)
         for i in changing:
             lanes.store(wide(lasts[i]), "%slots", results[i])
         return block.f.name

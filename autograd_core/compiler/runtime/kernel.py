@@ -4,6 +4,7 @@ Every address that native code sees comes from here, from arrays whose shapes th
 """
 
 import ctypes
+import math
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -16,6 +17,7 @@ from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.capture.recorder import definition
 from autograd_core.compiler.costs import CALL_WORK, THREAD_WORK
 from autograd_core.compiler.errors import ReplayError
+from autograd_core.compiler.graph import LOOP
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Module
 from autograd_core.compiler.llvm.rows import Frame, RowsWriter
@@ -103,6 +105,8 @@ class Kernel:
         )
         self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
         self.slopes = task.slopes
+        loops = [graph.details[x] for graph in task.graph.nested() for x in graph.nodes(LOOP)]
+        self.bounded = all(loop.most < math.inf for loop in loops)
         self.idle: list[Workspace] = []
 
     def borrow(self) -> Workspace:

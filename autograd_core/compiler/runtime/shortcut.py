@@ -90,7 +90,7 @@ class Direct:
         self.kernel, self.captured, self.guards = kernel, captured, guards
         self.feed, self.tables = feed, feed.read(())
         self.exact, self.idle = kernel.exact, []
-        self.start = kernel.start if kernel.work < _BRIEF else 0
+        self.start = kernel.start if kernel.work < _BRIEF and kernel.bounded else 0
 
     @cython.cfunc
     def run(self, x: Any, tables: Any) -> _Memory:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from autograd_core.compiler.llvm.memory import STOP
+from autograd_core.compiler.llvm.sharing import THREADS
 
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
@@ -33,7 +34,8 @@ def get_threads() -> int:
 
     Until it is set, one for each core that the process may use: up to `OMP_NUM_THREADS`, or eight.
     """
-    return _count or _allowed()
+    THREADS.value = _count or _allowed()  # For the loops that share themselves out.
+    return THREADS.value
 
 
 @functools.cache
@@ -64,7 +66,7 @@ def set_threads(count: int) -> None:
     global _count
     if not 1 <= operator.index(count) <= _MOST_THREADS:
         raise ValueError(f"the number of threads must be from 1 to {_MOST_THREADS}, got {count}")
-    _count = operator.index(count)
+    THREADS.value = _count = operator.index(count)
 
 
 def run_all(function: Callable[[int], None], frames: Sequence[int], owner: object) -> None:

@@ -94,9 +94,9 @@ class Indexer:
             size = len(container)
         if type(index) is Number and index.boxed is False:
             self.control.prefer_unrolling(size)
-        return self._reader(container, size, origins)(clamped(place, size))
+        return self.reader(container, size, origins)(clamped(place, size))
 
-    def _reader(self, container: Any, size: int, origins: Origins) -> Callable[[Number], Any]:
+    def reader(self, container: Any, size: int, origins: Origins) -> Callable[[Number], Any]:
         """The function that looks up one of the first items, among which are `Value`s."""
         recorder, heap = self.recorder, self.heap
         known = heap.tables.setdefault(id(root(container)), {})

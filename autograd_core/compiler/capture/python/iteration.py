@@ -4,21 +4,23 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import pairwise
+from itertools import islice, pairwise
 from types import CellType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from autograd_core import ops
 from autograd_core.compiler.capture.python.indexing import Indexer, is_unknown
 from autograd_core.compiler.capture.python.natives import Natives
+from autograd_core.compiler.capture.recorder import Origins
 from autograd_core.compiler.capture.symbolic import lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic, bounds, value_of
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid
+from autograd_core.value import Value
 
 SHORT = 16  # A loop of so few trips is simply written out.
 
@@ -48,6 +50,7 @@ class Iteration:
     def __init__(self, indexer: Indexer, natives: Natives) -> None:
         self.indexer, self.tabler, self.control = indexer, indexer.tabler, indexer.control
         self.recorder, self.heap, self.natives = indexer.recorder, indexer.heap, natives
+        self._of_values: dict[int, Any] = {}
         self.adapters: dict[Any, Callable[..., Items]] = {
             range: self._range,
             zip: self._zip,
@@ -62,14 +65,31 @@ class Iteration:
             source.run(consume, going)
             return
         control, items = self.control, self.items(source, site)
-        length, at = items.length, items.at
+        length, at = items.length, cast(Any, items.at)
         short = type(length) is int and length <= SHORT
-        if at is not None and not short:
+        trips = items.iterate()
+
+        def captured(done: int) -> bool:
             with self.heap.unchanging(items.holders, frozenset([site])):
-                if control.loop(site, length, lambda trip: consume(at(trip)), going):
+                left = length - done if done else length
+                return control.loop(
+                    site, left, lambda trip: consume(at(_along(done, trip, 1))), going
+                )
+
+        if at is not None and not short:
+            # A loop over Values is written out, so that products can be found, unless it turns out
+            # to have an exit.
+            if not any(id(holder) in self._of_values for holder in items.holders):
+                if captured(0):
+                    return
+            elif type(length) is int:
+                control.unroll(islice(trips, 1), consume, going)
+                if going.cell_contents is False or (
+                    going.cell_contents is not True and captured(1)
+                ):
                     return
         control.note_unrolled(site)
-        control.unroll(items.iterate(), consume, going)
+        control.unroll(trips, consume, going)
 
     def append(self, holder: Any, item: Any) -> None:
         """`holder.append(item)`, for a list that the function owns."""
@@ -111,7 +131,7 @@ class Iteration:
         if kind in (list, tuple) or issubclass(kind, np.ndarray):
             if len(source) > SHORT and self.tabler.grid(source) is not None:
                 return self._of_grid(source, origins, lambda: self._plainly(source))
-            return Items(lambda: self._plainly(source), len(source))
+            return self._of_things(source, origins)
         if isinstance(source, Symbolic):
             source.escape()
         if kind.__module__.startswith("pandas") and getattr(source, "ndim", 0) == 1:
@@ -132,6 +152,14 @@ class Iteration:
         if not symbolic:
             return None
         return self.sliced(self._of_grid(source, frozenset([site]), None), cut, site)
+
+    def _of_things(self, source: Any, origins: Origins) -> Items:
+        items = Items(lambda: self._plainly(source), len(source))
+        if len(source) > 2 * SHORT and all(isinstance(x, Value) for x in source):
+            self._of_values[id(source)], items.holders = source, [source]
+            reader = partial(self.indexer.reader, source, len(source), origins)
+            items.at = lambda trip: source[trip] if type(trip) is int else reader()(trip)
+        return items
 
     def _plainly(self, source: Any) -> Iterator[Any]:
         self.heap.read.add(id(root(source)))

@@ -273,7 +273,8 @@ def arithmetic(function: Any, *operands: Any, sample: Any = None) -> Any:
     else:
         value = function(*values)
     if function in (operator.truediv, operator.floordiv, operator.mod) and kinds != {np.float64}:
-        require(values[1] != 0)
+        # Plain zeros are rare, so what they divide may as well count as plain too.
+        recording().require(_either([values[1] != 0, boxed(operands[1])]), origins)
     if function is operator.pow:
         if kinds != {np.float64}:
             require(abs(value) < math.inf)
