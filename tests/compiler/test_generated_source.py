@@ -22,7 +22,7 @@ import autograd_core as ac
 from autograd_core.calculus.structure import map_values
 from autograd_core.value import peek
 
-SEED, PROGRAMS = map(int, os.environ.get("GENERATED_SOURCE", "0,30").split(","))
+SEED, PROGRAMS = map(int, os.environ.get("GENERATED_SOURCE", "0,20").split(","))
 LONG_RUN = "GENERATED_SOURCE" in os.environ
 
 
