@@ -4,6 +4,7 @@ The engine is four files, to be read in this order: ops.py, value.py, backward.p
 """
 
 from autograd_core import calculus, compiler, files, ops, pictures, special
+from autograd_core import random as random  # Not in __all__, where it would hide Python's own.
 from autograd_core.arrays import linalg
 from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
 from autograd_core.arrays.protocols import Array

@@ -12,8 +12,9 @@ from dataclasses import replace
 from benchmarks import compiled, eager, everyday, loops, report, training
 from benchmarks.harness import OURS, Case, compare, footprint, fresh
 from benchmarks.programs import cases as programs
+from benchmarks.students import cases as students
 
-GROUPS = eager, training, compiled, programs, loops, everyday
+GROUPS = eager, training, students, compiled, programs, loops, everyday
 CASES = [case for group in GROUPS for case in group.CASES]
 
 

@@ -6,7 +6,7 @@ from types import ModuleType
 from nn.extras.curvature import Conditioning, conditioning
 from nn.extras.laws import delta, hebb, hopfield, kohonen, winners
 from nn.history import History
-from nn.layers import MLP, Layer, Neuron, Sequential
+from nn.layers import MLP, Dropout, Layer, Neuron, Sequential
 from nn.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -32,6 +32,7 @@ __all__ = [
     "Conditioning",
     "Conv2d",
     "CosineDecay",
+    "Dropout",
     "Embedding",
     "History",
     "Layer",

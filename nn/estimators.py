@@ -193,7 +193,7 @@ class _MLP(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.model_.predict(validate_data(self, X, reset=False))
+        return np.asarray(self.model_.predict(validate_data(self, X, reset=False)))
 
 
 class MLPClassifier(ClassifierMixin, _MLP):  # type: ignore[misc]

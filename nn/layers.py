@@ -204,6 +204,32 @@ class MLP(Sequential):
         return outputs[0] if len(outputs) == 1 else outputs
 
 
+class Dropout(Module):
+    """In training, sets each input to 0 with probability `p`, and divides the rest by `1 - p`.
+
+    In evaluation mode it changes nothing. It makes one draw from `ac.random` for each input.
+    """
+
+    name = "dropout"
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = checks.amount("p", p)
+        if self.p > 1:
+            raise ValueError(f"p is a probability from 0 to 1, got {p!r}")
+
+    def forward(self, x: Any) -> Any:
+        if not self.training or self.p == 0:
+            return x
+        scale = 1 / (1 - self.p) if self.p < 1 else 0.0
+        kept = [ac.where(ac.random.bernoulli(self.p), 0.0, item * scale) for item in flat(x)]
+        if isinstance(x, list) and np.ndim(x) == 1:
+            return kept
+        return np.array(kept, object).reshape(np.shape(x)).view(ac.Array) if np.ndim(x) else kept[0]
+
+    def __repr__(self) -> str:
+        return describe(self, [self.p], {})
+
+
 def inputs(x: Any, n_in: int, module: Module) -> list[Any]:
     """One sample as a flat list, which must hold `n_in` items."""
     items = flat(x)

@@ -12,6 +12,7 @@ from nn.support.code import overrides
 from nn.support.data import Array
 from nn.support.parts import holds, parts
 from nn.support.predicting import predictor
+from nn.support.sequences import Rows
 
 
 class _Calls(threading.local):
@@ -77,9 +78,12 @@ class Module(modes.Switchable):
         """The choices that shape this module's output, weights aside. `load` compares them."""
         return {}
 
-    def predict(self, X: Any) -> Array:
-        """The output for each row of `X`: shape (rows, outputs), or (rows,) for a bare `Value`."""
-        return predictor(self, columns.table_by_name(X, "X", self._columns))()
+    def predict(self, X: Any) -> Any:
+        """The output for each row of `X`: shape (rows, outputs), or (rows,) for a bare `Value`.
+
+        Outputs that differ in length, as the rows may, come as a list of arrays.
+        """
+        return predictor(self, Rows.read(X, "X", self._columns))()
 
     def state_dict(self) -> dict[str, Array]:
         """A copy of the weights and arrays, named and shaped as in PyTorch."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import autograd_core as ac
-from nn.functions import Function
-from nn.layers import Layer, describe, inputs
+from nn.functions import STOCK, Function
+from nn.layers import Layer, Neuron, describe, inputs
 from nn.module import Module, inner
 from nn.shuffling import Seed
 from nn.support import checks
@@ -40,8 +40,10 @@ class Recurrent(Module):
             n_in + checks.count("n_hidden", n_hidden), n_hidden, activation, seed=seed
         )
 
-    def forward(self, x: Any, state: Any = None) -> list[Any]:
-        sequence = np.asarray(x, object)  # A DataFrame would iterate over its column names.
+    def forward(self, x: Any, state: Any = None) -> Any:
+        ragged = x if isinstance(x, ac.Ragged) and x.length.low and _is_stock(self.cell) else None
+        # As it is, a DataFrame would iterate over its column names.
+        sequence = np.asarray(x if ragged is None else ragged.padded, object)
         if not sequence.ndim or not sequence.size:
             raise ValueError(f"{self!r} needs a sequence of at least one step, got {x!r:.60}")
         state = [0.0] * len(self.cell.neurons) if state is None else flat(state)
@@ -50,13 +52,28 @@ class Recurrent(Module):
             with ac.scope(f"step {t}"):
                 state = inner(self.cell)([*inputs(item, self.n_in, self), *state])
             states.append(state)
-        return states if self.every_step else state
+        if ragged is None:
+            return states if self.every_step else state
+        if self.every_step:
+            return ragged.like(states)
+        last = ragged.length.value - 1
+        return [ac.take(history, last) for history in zip(*states, strict=True)]
 
     def settings(self) -> dict[str, Any]:
         return {"every_step": self.every_step}
 
     def __repr__(self) -> str:
         return describe(self, [self.n_in, len(self.cell.neurons)], self.settings())
+
+
+def _is_stock(layer: Layer) -> bool:
+    """Whether it runs none of the user's code, which might draw or raise on a step of padding."""
+    if type(layer) is not Layer or layer.competition is not None:
+        return False
+    return all(
+        type(n) is Neuron and n.summation is ac.sum and id(n.activation) in STOCK
+        for n in layer.neurons
+    )
 
 
 class Conv2d(Module):
@@ -165,7 +182,9 @@ class Embedding(Module):
         numbers = np.random.default_rng(seed).normal(size=shape)
         self.weight = ac.array(np.frompyfunc(ac.Value, 1, 1)(numbers))
 
-    def forward(self, x: Any) -> ac.Array:
+    def forward(self, x: Any) -> Any:
+        if isinstance(x, ac.Ragged):
+            return x.like(Embedding.forward(self, x.padded))
         rows = np.array([self._row(token) for token in flat(x)], object)
         return rows.reshape(*np.shape(x), -1).view(ac.Array)
 

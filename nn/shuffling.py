@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+import autograd_core as ac
 from nn.support import checks
 
 Seed = int | np.random.Generator | None
@@ -11,7 +12,10 @@ Seed = int | np.random.Generator | None
 class Shuffler:
     """A stream of orders, `default_rng(seed).permutation(rows)` for one epoch after another."""
 
+    quiet_at: int | None = None  # While `ac.random` stays there, the run has drawn no noise.
+
     def __init__(self) -> None:
+        self.quiet_at = ac.random.get_state()
         self.seed: int | None = None
         self.rng: np.random.Generator | None = None
 

@@ -19,8 +19,13 @@ import nn
 
 pytestmark = pytest.mark.once
 
+
+def number(path):
+    return path.name.partition("-")[0]
+
+
 FOLDER = Path(__file__).parents[1] / "notebooks"
-NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
+NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"), key=lambda path: int(number(path)))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 PRELUDE = f"""
@@ -41,6 +46,8 @@ CLAIMS = {
     "6": "assert right == 1 and (recall(cue) == pattern).all()",
     "7": "assert history.val_loss[-1] < rival.val_loss[-1] - 0.1 and len(new) > 20",
     "8": "assert np.allclose(fitted, truth, rtol=0.2) and valley(newton[-1]) < 1e-15",
+    "9": "assert np.allclose(slopes, [3, 1], atol=0.03)"
+    " and dropped.val_loss[-1] < plain.val_loss[-1] > min(plain.val_loss) + 0.02",
 }
 
 
@@ -70,17 +77,17 @@ def complaints(cells):
 def test_the_index_lists_every_notebook():
     listed = re.findall(r"\((\S+\.ipynb)\)", (FOLDER / "README.md").read_text("utf-8"))
     assert listed == [path.name for path in NOTEBOOKS]
-    assert [name[0] for name in listed] == list(CLAIMS)
+    assert list(map(number, NOTEBOOKS)) == list(CLAIMS)
 
 
 @each_notebook
 def test_runs_and_bears_out_its_prose(path):
-    executed = execute([*code_cells(path), new_code_cell(CLAIMS[path.name[0]])])
+    executed = execute([*code_cells(path), new_code_cell(CLAIMS[number(path)])])
     assert not complaints(executed.cells[1:])
 
 
 def test_falling_back_to_the_eager_engine_fails():
-    cell = new_code_cell("autograd_core.compile(lambda x: x * x.data, 1.0, strict=False)(2.0)")
+    cell = new_code_cell("autograd_core.compile(lambda x: x * x.grad, 1.0, strict=False)(2.0)")
     with pytest.raises(CellExecutionError, match="EagerWarning"):
         execute([cell])
 
@@ -96,7 +103,7 @@ def test_is_committed_with_the_outputs_of_one_clean_run(path):
 
 @each_notebook
 def test_uses_public_names_only(path):
-    public = {"ac": ac.__all__, "nn": nn.__all__}
+    public = {"ac": [*ac.__all__, "random"], "nn": nn.__all__}
     for node in ast.walk(ast.parse("\n".join(cell.source for cell in code_cells(path)))):
         if isinstance(node, ast.Attribute):
             assert not node.attr.startswith("_")

@@ -6,9 +6,11 @@ Each stage reads a `Graph` and is described in its module. `Program` and `Descen
 """
 
 from autograd_core.compiler.capture.record import capturing
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayError
 from autograd_core.compiler.program import Program, compile
 from autograd_core.compiler.runtime.cluster import batch_gradient, cluster_gradient
+from autograd_core.compiler.runtime.padding import Padding
 from autograd_core.compiler.runtime.threads import get_threads, set_threads
 from autograd_core.compiler.training.descent import Descent
 from autograd_core.compiler.training.update import update
@@ -17,7 +19,9 @@ __all__ = [
     "Descent",
     "DivergenceError",
     "EagerWarning",
+    "Padding",
     "Program",
+    "Ragged",
     "ReplayError",
     "batch_gradient",
     "capturing",

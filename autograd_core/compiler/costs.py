@@ -20,6 +20,7 @@ _ROW = (10, 0.15, 0.05) if COMPILED else (20, 1.5, 0.5)
 _RECORDING = (3_000, 15, 2)
 _COMPILING = (20_000, 40, 2)
 EAGER_STEP = 100
+LONE_ROW = 200  # A row that native code runs by itself, in the midst of others.
 NOTICEABLE = 1_000_000  # So much eager work in place of native code deserves a warning.
 
 

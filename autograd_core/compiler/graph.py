@@ -39,6 +39,9 @@ READ, LOAD, STORE, GATHER, SCATTER, ACCUMULATE = list(Kind)[6:]
 WEIGHTS = "weights"
 """The name of the captured Values, as an array."""
 
+POSITION = -1
+"""The detail of the `INPUT` that says where in `ac.random`'s stream a row starts to draw."""
+
 TRIP, GOING = 0, 1
 """The first two variables of every loop."""
 

@@ -1,8 +1,8 @@
 """`compile` and `Program`: a function's values and derivatives, from native code."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,13 @@ from autograd_core.calculus import transforms
 from autograd_core.calculus.structure import Structure, flatten, map_values
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
-from autograd_core.compiler.capture.record import Outputs, Subject
+from autograd_core.compiler.capture.record import Outputs, Subject, capturing
 from autograd_core.compiler.passes import derive
 from autograd_core.compiler.runtime import mean
 from autograd_core.compiler.runtime.inputs import as_floats
-from autograd_core.compiler.runtime.kernel import Floats, Given, Indices
+from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
+from autograd_core.compiler.runtime.padding import Padding
 from autograd_core.compiler.runtime.paths import (
-    DOUBTFUL,
     Args,
     Path,
     Paths,
@@ -75,6 +75,10 @@ def compile(
     return Program(f, x0, strict, cache, args, has_aux)
 
 
+def _on_sequence(f: Function, padding: Padding, row: Any, *args: Any) -> Any:
+    return capturing(f)(padding.sequence(row), *args)
+
+
 class Program:
     """A recorded function. It gives the eager answer or an error, never a stale one.
 
@@ -84,6 +88,7 @@ class Program:
 
     _args: Args = ()
     _has_aux = False
+    _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
 
     def __init__(
         self,
@@ -175,7 +180,10 @@ class Program:
         return self._x.build(self._answer(_HVP, x, args, [v]).numbers)
 
     def backward(self, rows: Any, *args: Any) -> float:
-        """The mean of the function over the rows. Adds its gradient to what it captured."""
+        """The mean of the function over the rows. Adds its gradient to what it captured.
+
+        In a list, the rows may have any lengths.
+        """
         shares, count = self._shares(rows, args, "backward")
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
@@ -239,6 +247,8 @@ class Program:
 
     def _shares(self, rows: Any, args: Args, purpose: str) -> tuple[list[mean.Share], int]:
         """The shares of the function's sum over rows, and how many rows there are."""
+        if self._are_uneven(rows):
+            return self._padded_shares(rows, args, purpose)
         table, _ = self._rows(rows, "x")
         paths, holds = self._current(table, args)
         paths.require_one_output(purpose)
@@ -246,6 +256,33 @@ class Program:
             raise ValueError(f"{purpose} needs at least one row")
         order = np.arange(len(table))
         return mean.Shares(paths, table, order, args, eager=not holds).found, len(table)
+
+    def _are_uneven(self, rows: Any) -> bool:
+        """Whether this is a list of sequences, some of another length than `x0`."""
+        if not (self._x_shape and type(rows) in (list, tuple) and rows):
+            return False
+        if np.ndim(rows[0]) != len(self._x_shape) or not hasattr(rows[-1], "__len__"):
+            return False
+        return any(np.shape(row)[:1] != self._x_shape[:1] for row in rows)
+
+    def _padded_shares(
+        self, rows: Sequence[Any], args: Args, purpose: str
+    ) -> tuple[list[mean.Share], int]:
+        assert self._x_shape
+        known, longest = self._padded, max(np.shape(row)[:1] for row in rows)[0]
+        room = self._x_shape[0] if known is None else known[0].longest
+        if longest > room:  # Growing by half each time, lengths cost only a few compilations.
+            room = max(longest, room * 3 // 2)
+        table, padding = Padding.table(rows, "x", room)
+        if padding.step != self._x_shape[1:]:
+            raise ValueError(
+                f"the program was recorded on {self._x}, but a step of x has shape {padding.step}"
+            )
+        if known is None or known[0] != padding:
+            f = partial(_on_sequence, self._f, padding)
+            known = padding, Program(f, table[0], self._strict, self._cache, args, self._has_aux)
+            self._padded = known
+        return known[1]._shares(table, args, purpose)
 
     def _answer(self, query: _Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
         paths = self._recorded

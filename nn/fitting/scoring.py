@@ -1,18 +1,19 @@
 """What `fit` measures after each epoch: the validation loss, and the user's metrics."""
 
-import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+import autograd_core as ac
 from nn.history import History
 from nn.module import Module
 from nn.support.code import overrides
 from nn.support.data import Array
 from nn.support.predicting import evaluator, predictor
 from nn.support.samples import Samples
+from nn.support.sequences import Rows, are_alike
 
 Metrics = Mapping[str, Callable[[Array, Array], Any]]
 
@@ -37,12 +38,13 @@ def validation_samples(validation: Any, training: Samples) -> Samples:
         raise TypeError(f"validation must be a pair (X, y), got {validation!r:.60}")
     data = Samples(validation[0], validation[1], training.names, "the validation ")
     for name, got, wanted in (
-        ("X", data.x_shape, training.x_shape),
-        ("y", data.y_shape, training.y_shape),
+        ("X", data.inputs, training.inputs),
+        ("y", data.targets, training.targets),
     ):
-        if got != wanted and (math.prod(got), math.prod(wanted)) != (1, 1):
+        if not are_alike(got.form, wanted.form):
             raise ValueError(
-                f"a row of {name} has shape {wanted} in training, but {got} in validation"
+                f"a row of {name} has shape {wanted.shape[1:]} in training, "
+                f"but {got.shape[1:]} in validation"
             )
     return data
 
@@ -61,22 +63,27 @@ class Scorer:
     ) -> None:
         self._metrics = metrics
         self._losses: Callable[[], Array] | None = None
-        self._outputs: list[tuple[str, Callable[[], Array], Array]] = []
+        self._outputs: list[tuple[str, Callable[[], Any], Rows]] = []
         own = isinstance(model, Module) and overrides(model, Module, "predict")
         for prefix, part in ("", data), ("val_", held_out):
             if metrics and part is not None:
                 inputs = part.inputs
                 outputs = (
-                    partial(model.predict, inputs) if own else predictor(model, inputs, native)
+                    partial(_own_outputs, model, inputs)
+                    if own
+                    else predictor(model, inputs, native)
                 )
                 self._outputs.append((prefix, outputs, part.targets))
         if held_out is not None:
             self._losses = evaluator(model, row_loss, held_out.rows, native)
+            state = ac.random.get_state()
             try:
                 self._losses()  # So that a bad label is refused before any weight changes.
             except Exception as error:
                 error.add_note("on the validation data")
                 raise
+            finally:
+                ac.random.set_state(state)  # A resumed run would otherwise draw more.
 
     def __bool__(self) -> bool:
         return self._losses is not None or bool(self._metrics)
@@ -88,9 +95,18 @@ class Scorer:
         for prefix, predict, targets in self._outputs:
             outputs = predict()
             for name, metric in self._metrics.items():
-                result = np.asarray(metric(np.array(outputs), targets.copy()))
+                result = np.asarray(metric(_copy(outputs), targets.samples()))
                 if result.size != 1 or result.dtype.kind not in "biuf":
                     raise TypeError(
                         f"the metric {name!r} must return one number, got {result!r:.60}"
                     )
                 history.metrics.setdefault(prefix + name, []).append(float(result.item()))
+
+
+def _own_outputs(model: Module, inputs: Rows) -> Any:
+    return model.predict(inputs.samples())
+
+
+def _copy(outputs: Any) -> Any:
+    uneven = isinstance(outputs, list) and len(set(map(np.shape, outputs))) > 1
+    return list(map(np.array, outputs)) if uneven else np.array(outputs)

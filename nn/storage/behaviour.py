@@ -79,10 +79,14 @@ def _behaviour(f: Callable[..., Any]) -> Behaviour:
         return [y for some in lists for y in flat(ac.capturing(f)(some))]
 
     results: list[float] = []
+    state = ac.random.get_state()
     if isinstance(f, (FunctionType, MethodType, partial, ac.Op)):
         for trial in of_numbers, of_lists:
             with suppress(Exception), modes.evaluating(f), np.errstate(all="ignore"):
-                ac.compile(trial, PROBES)  # Refuses one that draws numbers or keeps state.
+                ac.compile(trial, PROBES)  # Refuses one that keeps state, or draws elsewhere.
                 outputs = trial([ac.Value(x) for x in PROBES])
                 results += [y.data if isinstance(y, ac.Value) else y for y in outputs]
+    if ac.random.get_state() != state:  # One that draws is told by its name.
+        ac.random.set_state(state)
+        results = []
     return {"name": getattr(f, "__name__", type(f).__name__), "results": results}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+import autograd_core as ac
 from nn.module import Module
 from nn.optimizers import Optimizer
 from nn.storage import container, resuming
@@ -56,11 +57,12 @@ def load(model: Module, path: FilePath, *, optimizer: Optimizer | None = None) -
     try:
         tensors, metadata = container.read(path)
         contents = _contents(model, flat=metadata is not None and metadata["version"] == "1")
-        resumed = {}
+        resumed, noise = {}, None
         if metadata is not None:
             compare(json.loads(metadata["modules"]), _settings(contents))
         if optimizer is not None:
             resumed = resuming.resumed(optimizer, contents, tensors, metadata or {})
+            noise = resuming.noise_state(metadata or {})
         stored = {name: x for name, x in tensors.items() if not name.startswith(resuming.PREFIX)}
         if metadata is None:
             contents.adopt(stored)
@@ -73,6 +75,8 @@ def load(model: Module, path: FilePath, *, optimizer: Optimizer | None = None) -
         raise ValueError(f"cannot load {os.fspath(path)}: {cause}") from None
     for name, setting in resumed.items():
         setattr(optimizer, name, setting)
+    if noise is not None:
+        ac.random.set_state(noise)
 
 
 def _load_version_1(model: Module, contents: Contents, stored: Arrays) -> None:

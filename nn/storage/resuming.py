@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+import autograd_core as ac
 from nn.optimizers import Optimizer
 from nn.shuffling import Shuffler
 from nn.storage.tensors import Arrays, Contents, compare, is_numeric
@@ -37,6 +38,8 @@ def metadata_of(optimizer: Optimizer) -> str:
         "seed": optimizer.shuffler.seed,
         "rng": None if rng is None else rng.bit_generator.state,
     }
+    if (noise := ac.random.get_state()) != optimizer.shuffler.quiet_at:
+        facts["noise"] = noise
     return json.dumps(facts, default=lambda array: array.tolist(), sort_keys=True)
 
 
@@ -60,6 +63,8 @@ def resumed(
     if not np.array_equal(tensors[PREFIX + "weights"], ours[PREFIX + "weights"]):
         raise ValueError("its optimiser holds other weights than this one, or in another order")
     shuffler = Shuffler()
+    if "noise" in saved:
+        shuffler.quiet_at = None
     if saved["rng"] is not None:
         kinds = {kind.__name__: kind for kind in np.random.BitGenerator.__subclasses__()}
         bits = kinds[saved["rng"]["bit_generator"]]()
@@ -73,6 +78,15 @@ def resumed(
         "shuffler": shuffler,
         **{name: tensors[key].reshape(getattr(optimizer, name).shape) for name, key in own.items()},
     }
+
+
+def noise_state(metadata: dict[str, str]) -> int:
+    """Where `ac.random` was when the optimiser was saved. A run with no noise leaves it alone."""
+    present = ac.random.get_state()
+    saved: int = json.loads(metadata["optimizer"]).get("noise", present)
+    ac.random.set_state(saved)  # Only to check it.
+    ac.random.set_state(present)
+    return saved
 
 
 def _own_arrays(optimizer: Optimizer) -> Arrays:

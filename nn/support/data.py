@@ -85,11 +85,6 @@ def _scalar(item: Any) -> Any:
     return float(item)
 
 
-def shaped(items: NDArray[Any], shape: Shape) -> Any:
-    """A flat row in the shape that its sample had: a bare item where it had no axes."""
-    return items.reshape(shape) if shape else items[0]
-
-
 def on_data(f: Callable[[Any], Any]) -> Callable[[NDArray[Any]], Any]:
     """`f` as the compiler is to call it: given a row of `Value`s, it hands on `Datum`s."""
 

@@ -10,26 +10,63 @@ from numpy.typing import NDArray
 import autograd_core as ac
 from autograd_core import Value
 from nn.support import modes
-from nn.support.data import Array, as_data, flat, on_data, shaped
+from nn.support.data import Array, as_data, flat, on_data
+from nn.support.sequences import Rows, sample
 
 EAGER_ROWS = 100
 """Up to this many rows, running a model is quicker than recording it."""
 
 
 def predictor(
-    model: Callable[..., Any], inputs: Array, native: bool | None = None
-) -> Callable[[], Array]:
+    model: Callable[..., Any], inputs: Rows, native: bool | None = None
+) -> Callable[[], Any]:
     """The function that gives the model's outputs for the inputs, as both are at its call."""
-    rows, x_shape = inputs.reshape(len(inputs), -1), inputs.shape[1:]
+    rows, form = inputs
+    native = len(rows) > EAGER_ROWS if native is None else native
+    if isinstance(form, ac.Padding):
+        return _on_sequences(model, rows, form, native)
     y_shape: list[int] = []
 
     def outputs(row: NDArray[Any]) -> list[Any]:
-        result = np.asarray(ac.capturing(model)(shaped(row, x_shape)), object)
+        result = np.asarray(ac.capturing(model)(sample(row, form)), object)
         y_shape[:] = result.shape
         return flat(result)
 
-    run = evaluator(model, outputs, rows, len(rows) > EAGER_ROWS if native is None else native)
+    run = evaluator(model, outputs, rows, native)
     return lambda: np.reshape(run(), (len(rows), *y_shape))
+
+
+def _on_sequences(model: Any, rows: Array, padding: ac.Padding, native: bool) -> Callable[[], Any]:
+    """`predictor` for inputs that differ in length. If the outputs do too, they come as a list."""
+
+    def eagerly(some: Array) -> list[Array]:
+        shapes = []
+
+        def outputs(row: NDArray[Any]) -> Any:
+            result = np.asarray(model(padding.sequence(row)), object)
+            shapes.append(result.shape)
+            return result
+
+        with modes.evaluating(model):
+            return list(map(np.reshape, _each(outputs, some), shapes))
+
+    def row_by_row() -> Any:
+        results = eagerly(rows)
+        return results if len({y.shape for y in results}) > 1 else np.array(results)
+
+    if not native:
+        return row_by_row
+    state = ac.random.get_state()
+    try:  # A look at the shortest and the longest, which is to draw nothing.
+        shapes = {y.shape for y in eagerly(rows[[rows[:, -1].argmin(), rows[:, -1].argmax()]])}
+    except Exception:
+        return row_by_row  # That raises it with the right row's number.
+    finally:
+        ac.random.set_state(state)
+    if len(shapes) > 1:
+        return row_by_row
+    run = evaluator(model, lambda row: flat(ac.capturing(model)(padding.sequence(row))), rows, True)
+    return lambda: np.reshape(run(), (len(rows), *next(iter(shapes))))
 
 
 def evaluator(model: Any, f: Callable[..., Any], rows: Array, native: bool) -> Callable[[], Array]:
@@ -47,6 +84,10 @@ def evaluator(model: Any, f: Callable[..., Any], rows: Array, native: bool) -> C
 
 
 def _eagerly(f: Callable[..., Any], rows: Array) -> Array:
+    return np.array(_each(f, rows))
+
+
+def _each(f: Callable[..., Any], rows: Array) -> list[list[float]]:
     # Not under no_grad, which a recording is not either: `forward` may take derivatives itself.
     results = []
     for i, row in enumerate(rows):
@@ -56,4 +97,4 @@ def _eagerly(f: Callable[..., Any], rows: Array) -> Array:
             error.add_note(f"in row {i}")
             raise
         results.append([y.data if isinstance(y, Value) else y for y in outputs])
-    return np.array(results)
+    return results

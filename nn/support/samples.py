@@ -1,6 +1,5 @@
 """`Samples`: inputs paired with their targets."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import autograd_core as ac
-from nn.support.columns import Names, table_by_name, updated
-from nn.support.data import Array, flat, require_in_step, shaped
+from nn.support.columns import Names, updated
+from nn.support.data import Array, flat, require_in_step
+from nn.support.sequences import Rows, sample
 
 
 class Samples:
@@ -21,46 +21,43 @@ class Samples:
     def __init__(self, X: Any, y: Any, known: Names, purpose: str = "") -> None:
         self._sources, self._titles = (X, y), (f"{purpose}X", f"{purpose}y")
         self.names = known
-        inputs, targets = self._read()
+        inputs, targets = self._read(0, 0)
         self.names = updated(known, X, y)
-        self.x_shape, self.y_shape = inputs.shape[1:], targets.shape[1:]
-        self.rows: Array = np.hstack([x.reshape(len(x), -1) for x in (inputs, targets)])
+        self.rows: Array = np.hstack([inputs.table, targets.table])
         # Views, which follow `rows`.
-        left, right = np.hsplit(self.rows, [math.prod(self.x_shape)])
-        self.inputs, self.targets = left.reshape(inputs.shape), right.reshape(targets.shape)
+        left, right = np.hsplit(self.rows, [inputs.table.shape[1]])
+        self.inputs, self.targets = Rows(left, inputs.form), Rows(right, targets.form)
 
-    def _read(self) -> tuple[Array, Array]:
-        X, y = (
-            table_by_name(source, role, self.names, title)
-            for source, role, title in zip(self._sources, "Xy", self._titles, strict=True)
-        )
-        if len(X) != len(y):
+    def _read(self, *rooms: int) -> tuple[Rows, Rows]:
+        parts = zip(self._sources, "Xy", self._titles, rooms, strict=True)
+        X, y = (Rows.read(data, role, self.names, title, room) for data, role, title, room in parts)
+        if (rows := len(X.table)) != (targets := len(y.table)):
             raise ValueError(
-                f"{self._titles[0]} has {len(X)} rows but {self._titles[1]} has {len(y)}"
+                f"{self._titles[0]} has {rows} rows but {self._titles[1]} has {targets}"
             )
         require_in_step(*self._sources, self._titles)
         return X, y
 
     def refresh(self) -> None:
         """Take in any change that has been made in place to the data as it was given."""
-        held = self.inputs, self.targets
-        for old, new, title in zip(held, self._read(), self._titles, strict=True):
-            if new.shape != old.shape:
+        held, fresh = (self.inputs, self.targets), self._read(self.inputs.room, self.targets.room)
+        for old, new, title in zip(held, fresh, self._titles, strict=True):
+            if new.shape != old.shape or new.form != old.form:
                 raise ValueError(
                     f"the shape of {title} changed from {old.shape} to {new.shape} during the fit. "
                     "Stop it, and call fit again with the new data"
                 )
-            old[...] = new
+            old.table[...] = new.table
 
     def loss_of_row(self, model: Callable[..., Any], loss: Callable[..., Any]) -> Any:
         """The function that gives `loss(model(X[i]), y[i])` from row `i`."""
         if not callable(loss):
             raise TypeError(f"loss must be a function such as nn.mse, got {loss!r:.60}")
-        x_shape, y_shape, cut = self.x_shape, self.y_shape, math.prod(self.x_shape)
+        x_form, y_form, cut = self.inputs.form, self.targets.form, self.inputs.table.shape[1]
 
         def row_loss(row: NDArray[Any]) -> Any:
-            output = ac.capturing(model)(shaped(row[:cut], x_shape))
-            errors = flat(ac.capturing(loss)(output, shaped(row[cut:], y_shape)))
+            output = ac.capturing(model)(sample(row[:cut], x_form))
+            errors = flat(ac.capturing(loss)(output, sample(row[cut:], y_form)))
             if len(errors) != 1:
                 raise ValueError(f"the loss must be one number per sample, got {len(errors)}")
             return errors[0]

@@ -2,6 +2,7 @@
 
 import _thread
 import copy
+import statistics
 import threading
 from decimal import Decimal
 
@@ -162,7 +163,8 @@ def changed(array, index, item):
         ({"X": changed(X, (7, 2), pd.NA)}, "<NA> in row 7, column 2"),
         ({"X": changed(X, (7, 2), "1.5").tolist()}, "'1.5' in row 7, column 2"),
         ({"X": X * 1j}, "plain numbers"),
-        ({"X": [[1, 2, 3, 4], [1]]}, "same shape"),
+        ({"X": [[1, 2, 3, 4], [1]]}, "X has 2 rows"),
+        ({"X": [[1, 2, 3, 4], 1]}, "same shape"),
         ({"X": scipy.sparse.csr_array(X)}, "toarray"),
         ({"X": X[:0]}, "X is empty"),
         ({"X": X[:, :3]}, "takes 4 inputs, but got 3"),
@@ -203,7 +205,7 @@ def test_a_captured_inner_node_is_refused():
 
 def test_what_cannot_be_replayed_trains_eagerly_with_one_warning():
     def peeking_loss(z, label):
-        peak = max(v.data for v in z)
+        peak = statistics.median_high([v.data for v in z])
         return ac.sum([(v - peak).exp() for v in z]).log() - (ac.take(z, label) - peak)
 
     eager, native = Run(), Run()

@@ -144,7 +144,7 @@ def test_predict_records_afresh_and_keeps_shapes(rows):
 def test_predict_runs_eagerly_what_cannot_be_replayed():
     class Peeking(nn.Module):
         def forward(self, x):
-            return x[0] * x[0].data
+            return x[0] * x[0].item()
 
     X = np.arange(300.0)[:, None]
     with pytest.warns(ac.EagerWarning) as caught:

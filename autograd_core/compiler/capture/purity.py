@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
+from autograd_core import random
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.compiler.capture import chance
 from autograd_core.compiler.capture.containers import is_iterator
@@ -141,9 +142,10 @@ def _refusing_chance(reach: Reach) -> Iterator[None]:
     with chance.noticing(reach.generators, _suspect(reach), reach.user_names) as deeds:
         yield
     for deed in deeds:
+        advice = "Draw from ac.random, which replays, or do" if deed.startswith("draws") else "Do"
         raise ReplayError(
             f"the function {deed}, and a recording would repeat that one outcome for ever. "
-            "Do that outside it, and pass the numbers in"
+            f"{advice} that outside it, and pass the numbers in"
         )
 
 
@@ -153,7 +155,8 @@ def traceless(f: object) -> Iterator[None]:
     watch = Watch(f)
     undo, spares = _undoing(watch), _split_iterators(watch)
     try:
-        yield
+        with random.aside(random.stream().position):
+            yield
     finally:
         undo()
         for snapshot, key, spare in spares:

@@ -18,6 +18,7 @@ from autograd_core.compiler.capture.feed import Feed
 from autograd_core.compiler.capture.python import interpreter
 from autograd_core.compiler.capture.recorder import Escape, Guard, Raises, Recorder
 from autograd_core.compiler.capture.symbolic.control import Control, Plan
+from autograd_core.compiler.capture.symbolic.draws import Draws
 from autograd_core.compiler.capture.symbolic.numbers import Number
 from autograd_core.compiler.capture.symbolic.tables import Tabler
 from autograd_core.compiler.errors import ReplayError
@@ -72,12 +73,13 @@ class Recording:
     eager_ops: int  # ...and about how many an eager call makes.
     definitions: tuple[tuple[Op, Hashable], ...]  # What the rules of the user's own ops came to.
     notes: list[tuple[Line, str]]  # What became of each loop and test.
+    draws: int | None  # How many a row makes from `ac.random`. If that varies, the last extra says.
 
     @cached_property
     def key(self) -> Hashable:
         """Equal for two recordings only if the same native code serves both."""
         shape = *self.outputs, self.structure, *self.extras, self.passed, len(self.guards)
-        return self.graph.key(), shape, self.definitions
+        return self.graph.key(), shape, self.draws, self.definitions
 
     def parting(self, other: "Recording") -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
@@ -154,6 +156,8 @@ def _attempt(
     recorder, feed = Recorder(plan.careful), Feed(args)
     recorder.inputs = list(map(Value, row))
     control = Control(recorder, plan)
+    draws = Draws(control.heap, recorder.position)
+    recorder.next_position = draws.next_position
     with modes.switched(grad=True, recorder=recorder, detector=None):
         tabler = Tabler(control, feed)
         given = [subject.structure.build(recorder.inputs), *tabler.arguments()]
@@ -173,6 +177,8 @@ def _attempt(
     found: list[Value] = []
     map_values(found.append, extras)
     kinds = [casts.get(value.serial, float) for value in found]
+    fixed = type(draws.count) is int
+    found += [] if fixed else [draws.count.value]
     graph, nodes, guards, passed = recorder.finish([*outputs, *found])
     if not plan.careful and not graph.straight:
         # The results of a loop were only guessed, so a guard cannot yet know its outcome.
@@ -203,6 +209,7 @@ def _attempt(
         len(recorder.body.events) + recorder.body.skipped,
         tuple(recorder.vetted.items()),
         sorted(notes.items()),
+        draws.count if fixed else None,
     )
 
 
@@ -214,6 +221,7 @@ def _interpreted(
     package = str(getattr(getattr(f, "func", f), "__module__", "")).partition(".")[0]
     calls = interpreter.Interpreter(tabler, package).calls
     recorder.follow, recorder.line = calls.follow, partial(_line, control)
+    recorder.captures = lambda origin: origin not in control.plan.banned
     _own(given[0], control)
 
     def unboxed(number: Number) -> Value:
@@ -257,5 +265,5 @@ def _line(control: Control) -> Line:
 
 
 def _rebuilt(extras: Any, kinds: list[type], numbers: Sequence[float]) -> Any:
-    found = (kind(number) for kind, number in zip(kinds, numbers, strict=True))
+    found = (kind(number) for kind, number in zip(kinds, numbers, strict=False))
     return map_values(lambda _: next(found), extras)

@@ -27,6 +27,7 @@ from autograd_core.compiler.graph import (
     ELEMENT,
     INPUT,
     LOOP,
+    POSITION,
     STORE,
     WEIGHT,
     Graph,
@@ -35,6 +36,7 @@ from autograd_core.compiler.graph import (
     Term,
 )
 from autograd_core.op import Op
+from autograd_core.random import stream
 from autograd_core.value import Value, link, now, peek
 
 MAX_OPS = 2_000_000
@@ -126,6 +128,8 @@ class Recorder:
     def __init__(self, careful: bool) -> None:
         self.start = now()
         self.inputs: list[Value] = []
+        self.position = Value(stream().position)
+        self.next_position: Callable[[], Value]  # That of a draw from `ac.random`.
         self.bodies = [Body()]
         self.body = self.bodies[0]
         self.regions: list[Origins] = []
@@ -135,6 +139,7 @@ class Recorder:
         self.escaped: Escape | None = None  # Kept, as native code may swallow the exception.
         self.line: Callable[[], Line] = user_line
         self.follow: Callable[[Any], Any] = lambda f: f
+        self.captures: Callable[[Hashable], bool] = lambda origin: False
         self.captured: list[Value] = []
         self.tests: list[int] = []  # The node that each guard tests.
         self.vetted: dict[Op, Hashable] = {}
@@ -350,6 +355,8 @@ class Recorder:
             return places[value.serial]
 
         def leaf(value: Value) -> int:
+            if value is self.position:
+                return graph.add(INPUT, (), POSITION)
             return graph.add(WEIGHT, (), place(value)) if value.serial < self.start else -1
 
         nodes = {x.serial: graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}

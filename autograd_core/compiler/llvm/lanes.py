@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Sequence
 
-from autograd_core import ops
+from autograd_core import ops, random
 from autograd_core.compiler.llvm.ir import Function, Int
 from autograd_core.compiler.llvm.library import call_library
 from autograd_core.op import Op
@@ -145,7 +145,22 @@ class Lanes:
             return let(f"fneg {real} {numbers[0]}")
         if op is ops.positive:
             return numbers[0]
+        if op is random.draw:
+            return self._draw(numbers[0])
         return self.library(op, numbers)
+
+    def _draw(self, position: str) -> str:
+        def step(instruction: str, bits: str, number: int) -> str:
+            operand = number if self.width == 1 else f"splat (i64 {number})"
+            return self.f.let(f"{instruction} {self.bits} {bits}, {operand}")
+
+        bits = self.f.let(f"bitcast {self.real} {position} to {self.bits}")
+        for factor, shift in random.ROUNDS:
+            bits = step("mul", bits, factor)
+            bits = self.f.let(f"xor {self.bits} {bits}, {step('lshr', bits, shift)}")
+        bits = step("or", step("lshr", bits, 12), 1023 << 52)  # A float from 1 up to 2.
+        above = self.f.let(f"bitcast {self.bits} {bits} to {self.real}")
+        return self.apply(ops.subtract, above, self.constant(1.0))
 
     def library(self, op: Op, operands: Sequence[str]) -> str:
         """Call the function of the C library or of SciPy for an op, lane by lane."""

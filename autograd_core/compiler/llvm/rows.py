@@ -30,6 +30,7 @@ class Frame(ctypes.Structure):
     _fields_ = (
         ("rows", ctypes.c_void_p),
         ("order", ctypes.c_void_p),
+        ("positions", ctypes.c_void_p),  # For each in `order`, where it starts to draw.
         ("count", ctypes.c_int64),
         ("weights", ctypes.c_void_p),
         ("tables", ctypes.c_void_p),  # The address and the length of each.
@@ -98,6 +99,9 @@ class RowsWriter:
             order = f.at("%order", tile.index)
             count = f.min(f.sub("%count", tile.index), self.tile)
             self._read_inputs(f, order, count)
+            if self.schedule.position is not None:
+                slot = f.at("%slots", self.schedule.position * self.tile)
+                _copy(f, slot, f.at("%positions", tile.index), count)
             memory.empty_arrays()
             later = f.test(tile.index, "ne", 0)
             for first in range(0, len(calls), _FUNCTION_CALLS):
@@ -148,7 +152,7 @@ class RowsWriter:
             self.matrices.transpose(f, "%rows", order, inputs, count, inputs, "%slots", self.tile)
             return
         row = f.at("%rows", f.mul(f.load(order), inputs))
-        f.call("llvm.memcpy.p0.p0.i64", "ptr %slots", f"ptr {row}", f"i64 {8 * inputs}", "i1 false")
+        _copy(f, "%slots", row, inputs)
 
     def _product(self, node: int, f: Function) -> None:
         view = self.schedule.graph.details[node]
@@ -189,3 +193,8 @@ class RowsWriter:
             row = f.at("%results", f.mul(number, len(results)))
             with f.loop(len(results)) as column:
                 f.store(f.load(slots, f.load(table, column.index)), row, column.index)
+
+
+def _copy(f: Function, target: str, source: str, words: Int) -> None:
+    size = f"i64 {f.mul(words, 8)}"
+    f.call("llvm.memcpy.p0.p0.i64", f"ptr {target}", f"ptr {source}", size, "i1 false")

@@ -19,6 +19,7 @@ from autograd_core.compiler.graph import (
     INPUT,
     LOAD,
     LOOP,
+    POSITION,
     PRODUCT,
     SCATTER,
     STORE,
@@ -102,6 +103,7 @@ class Schedule:
         self.stages = self._stages(graph.needed([*self._stored, *sums, *self._ordered]))
         self.slots: dict[int, int] = {}
         self.size = padded(task.inputs)
+        self.position: int | None = None  # The slot for that input, if it is used.
         self._allot()
 
     def _in_slots(self, nodes: Sequence[int]) -> list[int]:
@@ -235,7 +237,10 @@ class Schedule:
                         slots[nodes[-1]] = self.size
                         self.size += 1
         for node in self._stored:
-            if graph.kinds[node] is INPUT:
+            if graph.kinds[node] is INPUT and graph.details[node] == POSITION:
+                self.position = slots[node] = self.size
+                self.size += 1
+            elif graph.kinds[node] is INPUT:
                 slots[node] = graph.details[node]
             elif graph.kinds[node] is ELEMENT:
                 slots[node] = slots[graph.operands[node][0]] + graph.details[node]

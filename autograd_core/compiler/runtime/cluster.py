@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd_core import random
 from autograd_core.arrays.bulk import get_data
 from autograd_core.backward import deltas
 from autograd_core.calculus.transforms import Function
@@ -60,17 +61,21 @@ def cluster_gradient(
     if isinstance(f, Program) or not callable(f):
         raise TypeError(f"pass the plain function, which each worker compiles; got {f!r:.60}")
     job, ticket = (f, _checked(weights)), Ticket(os.urandom(16), os.getpid(), _PROCESS)
-    parcel = _packed(job)
+    parcel, state = _packed(job), random.get_state()
     _sent[ticket] = job
     try:
-        futures = [executor.submit(_work, ticket, parcel, shard) for shard in shards]
+        futures = [
+            executor.submit(_work, ticket, parcel, shard, random.start_for(b"%d %d" % (state, i)))
+            for i, shard in enumerate(shards)
+        ]
         parts = [future.result() for future in futures]
     finally:
         del _sent[ticket]
-    count = sum(rows for rows, _ in parts)
+    count = sum(rows for rows, _, _ in parts)
     if not count:
         raise ValueError("a mean needs at least one row")
-    total = np.sum([rows / count * means for rows, means in parts], axis=0)
+    random.stream().position += sum(draws for _, _, draws in parts)
+    total = np.sum([rows / count * means for rows, means, _ in parts], axis=0)
     return float(total[0]), total[1:]
 
 
@@ -117,8 +122,8 @@ def _module_of(thing: Any) -> str:
     return str((thing if issubclass(type(thing), (type, FunctionType)) else type(thing)).__module__)
 
 
-def _work(ticket: Ticket, parcel: bytes, shard: Any) -> tuple[int, Floats]:
-    """How many rows a shard has, and their mean loss followed by its gradient."""
+def _work(ticket: Ticket, parcel: bytes, shard: Any, start: int) -> tuple[int, Floats, int]:
+    """How many rows a shard has, their mean loss followed by its gradient, and their draws."""
     # Unpickling a class where it came from would overwrite its attributes with their copies.
     at_home = (ticket.pid, ticket.interpreter) == (os.getpid(), _PROCESS)
     f, weights = _sent[ticket] if at_home else _unpacked(ticket, parcel)
@@ -126,8 +131,10 @@ def _work(ticket: Ticket, parcel: bytes, shard: Any) -> tuple[int, Floats]:
     if not rows.ndim:
         raise ValueError("a shard must be a table of rows. np.array_split(rows, n) makes n of them")
     if not len(rows):
-        return 0, np.zeros(1 + len(weights))
-    return len(rows), np.append(*batch_gradient(compile(f, rows[0], cache=True), rows, weights))
+        return 0, np.zeros(1 + len(weights)), 0
+    with random.aside(start) as own:
+        means = np.append(*batch_gradient(compile(f, rows[0], cache=True), rows, weights))
+    return len(rows), means, own.position - start
 
 
 def _unpacked(ticket: Ticket, parcel: bytes) -> Job:

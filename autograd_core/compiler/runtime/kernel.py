@@ -30,6 +30,9 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
 T = TypeVar("T")
 
+DOUBTFUL = -2.0
+"""In place of the guards that a row passed: its native result may not be the eager one."""
+
 _KEPT = 8
 
 
@@ -46,10 +49,11 @@ def address(array: NDArray[Any]) -> int:
 
 
 class Given(NamedTuple):
-    """What all the rows of a call share."""
+    """What a call has besides its rows."""
 
     weights: Floats
     tables: Tables
+    positions: Floats | None = None  # Where in `ac.random`'s stream each row starts to draw.
 
 
 class Workspace:
@@ -133,6 +137,8 @@ class Kernel:
         seeded = np.empty((len(order), self.passes, self.inputs))
         seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(self.passes)
         flat = seeded.reshape(-1, self.inputs)
+        if given.positions is not None:
+            given = given._replace(positions=given.positions[order].repeat(self.passes))
         in_place = len(order) == len(rows) and not self.transposed
         lines = (table if in_place else np.empty_like(table[: len(order)])).reshape(len(flat), -1)
         passed = self._fill(flat, np.arange(len(flat)), given, lines)
@@ -156,13 +162,19 @@ class Kernel:
         words = {name: address(array) for name, array in out.items()}
         words |= {"rows": address(rows), "weights": address(spaces[0].weights)}
         words["tables"] = given.tables.address
-        first, sums = address(order), np.zeros(len(spaces[0].sums))
+        positions = order if given.positions is None else given.positions[order]  # Or unused.
+        lists = {"order": address(order), "positions": address(positions)}
+        sums = np.zeros(len(spaces[0].sums))
         for call in range(0, len(order), each * shares):
             frames = [
-                space.frame_with(order=first + 8 * i, count=min(each, len(order) - i), **words)
+                space.frame_with(
+                    count=min(each, len(order) - i),
+                    **{name: first + 8 * i for name, first in lists.items()},
+                    **words,
+                )
                 for space, i in zip(spaces, range(call, len(order), each), strict=False)
             ]
-            owner = self, rows, order, given, out, spaces, frames
+            owner = self, rows, order, positions, given, out, spaces, frames
             threads.run_all(self.function, list(map(ctypes.addressof, frames)), owner)
             if self.adds_up:
                 with np.errstate(all="ignore"):

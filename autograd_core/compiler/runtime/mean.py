@@ -1,6 +1,8 @@
 """The mean of a function over rows, and its gradient in the `Value`s that the function captured."""
 
 import math
+from collections.abc import Iterable
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from autograd_core import modes, ops
 from autograd_core.backward import deltas
 from autograd_core.compiler.passes.derive import loss_task, value_task
-from autograd_core.compiler.runtime.kernel import Floats, Given, Indices
-from autograd_core.compiler.runtime.paths import DOUBTFUL, Path, Paths, naming_row
+from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
+from autograd_core.compiler.runtime.noise import unbroken
+from autograd_core.compiler.runtime.paths import Path, Paths, naming_row
 from autograd_core.functions import dot
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now, peek
@@ -45,9 +48,9 @@ class Shares:
         self.found: list[Share] = []
         self._paths, self._rows, self._finite_only = paths, rows, finite_only
         self._args = args
-        left = order.tolist() if eager else paths.route(rows, order, args, self._try_path)
-        for start in range(0, len(left), _EAGER_ROWS):
-            self.found.append(self._eagerly(left[start : start + _EAGER_ROWS]))
+        left = iter(order.tolist() if eager else paths.route(rows, order, args, self._try_path))
+        for first in left:
+            self.found.append(self._eagerly(chain([first], islice(left, _EAGER_ROWS - 1))))
 
     def _try_path(self, path: Path, order: Indices, given: Given) -> Floats:
         passed = np.full(len(self._rows), float(path.guards))
@@ -56,6 +59,8 @@ class Shares:
             values = np.empty((len(self._rows), kernel.columns))
             passed[order] = kernel.run(self._rows, order, given, values)
             staying = order[passed[order] == path.guards]
+            if given.positions is not None:
+                staying = order[: unbroken(passed[order], path.guards)]
             if len(staying) and not self._add_up(path, staying, given, passed):
                 passed[staying] = DOUBTFUL  # The two kernels round a guard differently.
         return passed[order]
@@ -78,7 +83,7 @@ class Shares:
                     passed[half] = DOUBTFUL
         return True
 
-    def _eagerly(self, order: list[int]) -> Share:
+    def _eagerly(self, order: Iterable[int]) -> Share:
         start = now()
         losses = []
         with modes.switched(grad=True):

@@ -5,12 +5,14 @@ its price in eager mode, so paths that never repeat cost little more than eager 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any
 
-from autograd_core import modes
+import numpy as np
+
+from autograd_core import modes, random
 from autograd_core.arrays.bulk import get_data
 from autograd_core.calculus.structure import Structure
 from autograd_core.compiler import costs
@@ -28,15 +30,13 @@ from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.passes.derive import TaskMaker
 from autograd_core.compiler.passes.products import Model
-from autograd_core.compiler.runtime.kernel import Floats, Given, Indices, Kernel, Kernels
+from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices, Kernel, Kernels
+from autograd_core.compiler.runtime.noise import InTurn, Run
 from autograd_core.compiler.runtime.shortcut import Direct
 from autograd_core.value import Value, now
 
 MAX_PATHS = 64
 _SCATTERED = 8  # If rows wait at so many guards, their paths do not repeat.
-
-DOUBTFUL = -2.0
-"""In place of the guards that a row passed: its native result may not be the eager one."""
 
 Args = tuple[Any, ...]
 
@@ -76,7 +76,7 @@ class Path:
             return Kernel(model, made, wide or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
-        if not (wide or kernel.passes or task in self.direct):
+        if not (wide or kernel.passes or task in self.direct) and self.recording.draws == 0:
             self.direct[task] = Direct(kernel, self.captured, self.recording.feed, self.guards)
         return kernel
 
@@ -129,10 +129,12 @@ class Paths:
 
     def _record(self, row: Floats, args: Args, earlier: Watch | None) -> tuple[Recording, Watch]:
         def run() -> Recording:
-            return record(subject, numbers, args, plan, watched)
+            with random.aside(position):
+                return record(subject, numbers, args, plan, watched)
 
         # The watch keeps `run`, which must not keep these paths in turn.
         subject, numbers, plan, watched = self.subject, row.tolist(), self._plan, self._watched
+        position = random.stream().position
         while True:
             with suppress(Unwatched):
                 recording, watch = repeatable((subject.f, *watched), run, earlier)
@@ -168,21 +170,31 @@ class Paths:
         rows: Floats,
         order: Indices,
         args: Args,
-        run: Callable[[Path, Indices, Given], Floats],
-    ) -> list[int]:
+        run: Run,
+    ) -> Iterable[int]:
         """Take each row of `order` to its own path, and return those that must run eagerly.
 
-        `run` tries rows on a path, and returns how many guards each of them passed.
+        `run` tries rows on a path, and returns how many guards each of them passed. If it is given
+        positions, only the `unbroken` rows count. Run each eager row before asking for the next.
         """
+        if modes.current().detector is None and any(x.recording.draws != 0 for x in self.all):
+            return InTurn(self, rows, order, args, run)
+        return self.spread(rows, order, args, run, None)
+
+    def spread(
+        self, rows: Floats, order: Indices, args: Args, run: Run, positions: Floats | None
+    ) -> list[int]:
+        """`route`, for all the rows at once. Without `positions`, those that draw are left."""
         eager: list[int] = []
-        pending = [(self.root if modes.current().detector is None else None, order)]
+        every, pending = order, [(self.root if modes.current().detector is None else None, order)]
         while pending:
             path, order = pending.pop()
             tables = None if path is None else path.recording.feed.read(args)
-            if path is None or tables is None or not len(order):
+            unplaced = path is not None and path.recording.draws != 0 and positions is None
+            if path is None or tables is None or unplaced or not len(order):
                 eager += order.tolist()
                 continue
-            passed = run(path, order, Given(get_data(path.captured), tables))
+            passed = run(path, order, Given(get_data(path.captured), tables, positions))
             for guard in sorted(set(passed[passed < path.guards].astype(int).tolist())):
                 strays, following = order[passed == guard], None
                 if guard < 0:
@@ -191,7 +203,7 @@ class Paths:
                     with naming_row(strays[0], len(rows)), jit.compiling():
                         following = self._branch(path, guard, rows[strays[0]], args, len(strays))
                 pending.append((following, strays))
-        return sorted(eager)
+        return every[np.isin(every, eager)].tolist() if eager else []
 
     def _branch(self, path: Path, index: int, row: Floats, args: Args, count: int) -> Path | None:
         """The path for rows that fail a guard, recorded at `row` if it is new and worth it."""
@@ -250,10 +262,17 @@ class Paths:
 
     def stall(self, rows: int, why: str, hopeless: bool = False) -> None:
         """Count rows that run eagerly, and say so once that costs noticeable time."""
-        self._stalled += rows * self.prices.row
+        self._lose(rows * self.prices.row, f"running eagerly, which is slow: {why}", hopeless)
+
+    def stall_apart(self, why: str) -> None:
+        """The same for a row that has to run natively by itself."""
+        self._lose(costs.LONE_ROW, f"running row by row, which is slow: {why}", False)
+
+    def _lose(self, time: float, doing: str, hopeless: bool) -> None:
+        self._stalled += time
         if not self._warned and self._stalled > costs.NOTICEABLE / (20 if hopeless else 1):
             self._warned = True
-            warn_eager(f"some calls are running eagerly, which is slow: {why}")
+            warn_eager(f"some calls are {doing}")
 
 
 _NOT_FINITE = "their derivatives are not finite, and only eager mode can tell which are NaN"

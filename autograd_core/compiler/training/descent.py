@@ -25,6 +25,7 @@ from autograd_core.compiler.runtime.paths import Paths, naming_row
 from autograd_core.compiler.training.steps import Update
 from autograd_core.compiler.training.trainer import Trainer
 from autograd_core.compiler.training.update import UpdateRule, checked_settings, on_arrays, traced
+from autograd_core.random import stream
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now
 
@@ -112,6 +113,8 @@ class Descent:
     def _build(self) -> None:
         root = self._paths.root
         _require_leaves(root is None or root.leaves)
+        if root is not None and root.recording.draws is None:
+            root = None  # The native loop must know where each row starts to draw.
         columns = [] if root is None else self._columns(root.captured)
         rule = self._update, len(self._state), self._settings
         self._trainer = Trainer(root, self._rows, columns, *rule, self._batch_size, self._max_norm)
@@ -215,7 +218,12 @@ class Descent:
                     self._gradient = partial(self._trainer.gradient, rows)
                 if finished:
                     continue
-            losses[done] = self._careful_step(order[bounds[done] : bounds[done + 1]], rates[done])
+            batch, position = order[bounds[done] : bounds[done + 1]], stream().position
+            try:
+                losses[done] = self._careful_step(batch, rates[done])
+            finally:
+                if self.steps - first == done:  # A step that is not made draws nothing.
+                    stream().position = position
 
     def _take_in_changes(self) -> None:
         """Follow what has been done to the rows, the settings, the `Value`s and the state."""

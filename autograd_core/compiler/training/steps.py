@@ -30,6 +30,7 @@ class Frame(ctypes.Structure):
         ("steps", ctypes.c_int64),  # How many to make.
         ("steps_before", ctypes.c_int64),
         ("order", ctypes.c_void_p),  # Step `i` uses the rows `order[bounds[i]:bounds[i + 1]]`...
+        ("positions", ctypes.c_void_p),  # (where each of those starts to draw)
         ("bounds", ctypes.c_void_p),
         ("rates", ctypes.c_void_p),
         ("losses", ctypes.c_void_p),  # ...and writes their summed loss to `losses[i]`.
@@ -144,7 +145,8 @@ class StepsWriter:
         first, count = self._batch(f)
         start, stop = self._portion(f, count, self.row_width)
         frame = f.at("%frames", f.mul("%share", SPACING))
-        f.store(f.at("%order", f.add(first, start)), frame, ir.place(rows.Frame, "order"), "ptr")
+        for name in "order", "positions":
+            f.store(f.at(f"%{name}", f.add(first, start)), frame, ir.place(rows.Frame, name), "ptr")
         f.store(f.sub(stop, start), frame, ir.place(rows.Frame, "count"))
         with f.when(f.test(start, "eq", stop)):  # A short last batch leaves some shares empty.
             arguments = f"ptr {self._sums(f, '%share')}", "i8 0", f"i64 {8 * self.size}"

@@ -23,6 +23,7 @@ from autograd_core.compiler.runtime.kernel import (
 from autograd_core.compiler.runtime.paths import Path
 from autograd_core.compiler.training import steps
 from autograd_core.compiler.training.steps import SPACING, Frame, StepsWriter, Update
+from autograd_core.random import stream
 from autograd_core.value import Value
 
 
@@ -71,6 +72,7 @@ class Trainer:
 
     def _compile(self, path: Path, update: Update, batch_size: int) -> None:
         model, wide = path.kernels.model, batch_size > 1
+        self._draws = path.recording.draws or 0
         target = jit.host()
         assert target is not None
         shares = costs.shares(batch_size, model.work, target.width, threads.get_threads())
@@ -121,14 +123,21 @@ class Trainer:
         before, steps_before = self._table.copy(), counter.steps
         count = min(len(rates), self._steps_a_call)
         arrays = {"order": order, "bounds": bounds, "rates": rates, "losses": losses}
+        own, draws = stream(), self._draws
+        start = own.position - draws * int(bounds[0])  # As if it had begun with the order.
+        arrays["positions"] = start + draws * np.arange(bounds[count] if draws else 0, dtype=float)
         try:
             good = self._call(arrays, count, steps_before)
             if good < count:
                 self._table[:] = before
                 self._call(arrays, good, steps_before)
             counter.steps = steps_before + good
+            if draws:
+                own.position = start + draws * int(bounds[good])
         except KeyboardInterrupt:
             self._table[:], counter.steps = before, steps_before
+            if draws:
+                own.position = start + draws * int(bounds[0])
             raise
         return good == count
 

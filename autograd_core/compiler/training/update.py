@@ -101,7 +101,7 @@ class _NoValues:
     def leaked(self, *_: object) -> None:
         raise ReplayError(f"the function reads a Value at {user_line()}")
 
-    created = tested = leaked
+    created = tested = next_position = leaked
 
 
 def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:

@@ -1,6 +1,7 @@
 """A program gives the eager answer or an error, never a stale one."""
 
 import math
+import statistics
 
 import numpy as np
 import pytest
@@ -66,12 +67,19 @@ def test_wrong_size_names_both_sizes():
         ac.compile(ac.sum, np.ones(5))([1.0, 2.0, 3.0])
 
 
-def test_reading_data_is_refused_with_the_line_and_the_remedy():
+def test_data_replays_with_no_gradient_and_a_float_s_errors():
+    program = ac.compile(lambda x: x * x.data + 1 / x.data, 1.0)
+    assert program.native and program.value_and_grad(4.0) == (16.25, 4)
+    with pytest.raises(ZeroDivisionError):
+        program(0.0)
+
+
+def test_data_that_leaves_as_a_float_is_refused_with_the_line_and_the_remedy():
     def shifted(z):
-        peak = max(v.data for v in z)
+        peak = statistics.median_high([v.data for v in z])
         return ac.sum([(v - peak).exp() for v in z]).log() + peak
 
-    with pytest.raises(ac.ReplayError, match=r"line \d+: `peak = max.*detach"):
+    with pytest.raises(ac.ReplayError, match=r"line \d+: `peak = stat.*detach"):
         ac.compile(shifted, [1.0, 2.0])
     with pytest.warns(ac.EagerWarning):
         program = ac.compile(shifted, [1.0, 2.0], strict=False)

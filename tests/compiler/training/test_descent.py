@@ -192,7 +192,7 @@ def test_rows_on_different_paths():
 def test_what_cannot_be_replayed_trains_eagerly():
     net = Net(3, 4)
     with pytest.warns(ac.EagerWarning, match=".data") as caught:
-        assert_same_training(lambda r: net(r) * abs(r[0].data), table(9, 4), net.weights, 4)
+        assert_same_training(lambda r: net(r) * abs(r[0].item()), table(9, 4), net.weights, 4)
     assert len(caught) == 1
 
 

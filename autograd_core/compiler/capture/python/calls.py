@@ -23,6 +23,7 @@ from autograd_core.compiler.capture.python.natives import SCALARS, Natives
 from autograd_core.compiler.capture.python.objects import INERT, DataMethod, Objects
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler
 from autograd_core.op import Op
 from autograd_core.value import Datum, Value
@@ -210,7 +211,9 @@ class Calls:
         # These take Values for plain numbers, and reach the user's code only through `follow`.
         natives.unseen = True
         kwargs = {name: natives.as_values(x) for name, x in kwargs.items()}
-        return natives.pure(f, list(map(natives.as_values, args)), kwargs, fresh=False)
+        return natives.pure(
+            f, list(map(natives.as_values, args)), kwargs, fresh=False, ragged=package == "nn"
+        )
 
 
 def _is_pure(f: Any, module: str, arguments: int) -> bool:
@@ -251,7 +254,7 @@ def _inspect(f: Any, thing: Any, *wanted: Any) -> Any:
     kinds: set[type] = set()
     if type(thing) is Number:
         kinds = {*thing.kinds, *[Value] * (thing.boxed is not False)}
-    elif isinstance(thing, (Data, Grid)):
+    elif isinstance(thing, (Data, Grid, Ragged)):
         kinds = {thing.container}
     answers = {_OF_KIND[f](kind, *wanted) for kind in kinds}
     return answers.pop() if len(answers) == 1 else thing.escape("the function asks for its type")

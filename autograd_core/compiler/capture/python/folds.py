@@ -15,6 +15,7 @@ from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.heap import UNBOUND, held
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.merging import settled
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Grid
 
 Operate = Callable[..., Any]
@@ -52,6 +53,8 @@ class Folds:
         """Whether a fold has to go item by item, and cannot be left to the function itself."""
         if type(source) in (Items, Stream) or run_in(source) is not None:
             return True
+        if type(source) is Ragged:
+            return f in (list, sum) or numbers.is_scalar(source.padded[0])
         if type(source) is Grid:
             return not source.layout.row
         if f in (max, min, any, all):

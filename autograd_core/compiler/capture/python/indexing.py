@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.merging import Join
 from autograd_core.compiler.capture.symbolic.numbers import Number, sample, select, value_of
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler
 from autograd_core.compiler.graph import GATHER, READ, WEIGHTS
-from autograd_core.value import Value
+from autograd_core.value import Datum, Value
 
+_SERIAL = operator.attrgetter("serial")
 _FEW = 8  # So few items are quicker to choose among than to look up.
+_FEW_TO_READ_ONCE = 64  # The same outside any loop, where to fill an array costs as much.
 _FEW_TO_WRITE = 64  # A write to a list of so few items may go to any place.
 
 
@@ -38,7 +42,7 @@ class Indexer:
         """`len(container)`."""
         if type(container) is Data:
             return self.tabler.length(container)
-        known = container if type(container) in (Grid, Lazy) else run_in(container)
+        known = container if type(container) in (Grid, Lazy, Ragged) else run_in(container)
         return len(container) if known is None else known.length
 
     def integer(self, index: Any, origins: Origins) -> Any:
@@ -75,6 +79,8 @@ class Indexer:
         place, run = self.place(index, container, origins), run_in(container)
         if run is not None:
             return run.at(clamped(place, run.length))
+        if type(container) is Ragged:
+            return self.step(site, container, place)
         if type(place) is int and not isinstance(container, (Grid, Data)):
             return container[place]
         grid = self.tabler.grid(container)
@@ -96,12 +102,35 @@ class Indexer:
             self.control.prefer_unrolling(size)
         return self.reader(container, size, origins)(clamped(place, size))
 
+    def step(self, site: Hashable, sequence: Ragged, place: Any) -> Any:
+        """The item at a place that is known to be in range."""
+        if type(place) is int:
+            return sequence.padded[place]
+        origins, padded = frozenset([site]) | sequence.origins, sequence.padded
+        item = self.reader(padded, len(padded), origins)(clamped(place, len(padded)))
+        if not all(type(x) is Datum for x in np.asarray(padded, object).flat):
+            return item
+        found = forms.leaves(item, self.heap, origins)[1]
+        return forms.refilled(item, map(Datum, found), self.heap, origins)
+
     def reader(self, container: Any, size: int, origins: Origins) -> Callable[[Number], Any]:
         """The function that looks up one of the first items, among which are `Value`s."""
         recorder, heap = self.recorder, self.heap
         known = heap.tables.setdefault(id(root(container)), {})
-        if id(container) in known and known[id(container)][1] in recorder.bodies:
-            reader: Callable[[Number], Any] = known[id(container)][2]
+        # Each view of an array is a new object, and may yet show the same items.
+        is_array = isinstance(container, np.ndarray)
+        key = (
+            ("view", container.ctypes.data, container.shape, container.strides, type(container))
+            if is_array
+            else id(container)
+        )
+        if key in known and known[key][1] in recorder.bodies:
+            reader: Callable[[Number], Any] = known[key][2]
+            return reader
+        weights = self._weights_in(container[:size], origins) if size > _FEW else []
+        if weights:
+            reader = self._gatherer(container[0], weights, origins)
+            known[key] = container, recorder.bodies[0], reader
             return reader
         items = list(container[:size])
         try:
@@ -111,7 +140,9 @@ class Indexer:
         except forms.Mismatch:
             recorder.escape(origins, "the items that it picks from are not numbers of one shape")
         rows = [scalars for _, scalars in found]
-        if len(items) <= _FEW or self.control.flat:
+        # An array orders all the steps that use it, and so keeps alike ones from sharing a loop.
+        once = len(recorder.bodies) == 1 and sum(map(len, rows)) <= _FEW_TO_READ_ONCE
+        if len(items) <= _FEW or once or self.control.flat:
             columns = list(zip(*rows, strict=True))
             return lambda place: forms.refilled(
                 items[0],
@@ -124,16 +155,7 @@ class Indexer:
         if recorder.evaluator is None and all(
             isinstance(x, Value) and x.serial < recorder.start for x in scalars
         ):
-            home, table = recorder.bodies[0], recorder.weights(scalars)
-
-            def reader(place: Number) -> Any:
-                def gathered(i: int, example: Value) -> Value:
-                    which = recorder.special(READ, [place.value * len(rows[0]) + i], table, 0.0)
-                    return recorder.special(GATHER, [which], WEIGHTS, sample(example))
-
-                row = rows[int(sample(place))]
-                return forms.refilled(items[0], map(gathered, range(len(row)), row), heap, origins)
-
+            home, reader = recorder.bodies[0], self._gatherer(items[0], scalars, origins)
         else:
             parts = [value_of(x) for x in scalars] + [numbers.boxed(x) for x in scalars]
             home, log = (
@@ -143,7 +165,40 @@ class Indexer:
             for i, item in enumerate(items):
                 log.write(i, item, home)
             reader = log.read
-        known[id(container)] = container, home, reader
+        known[key] = container, home, reader
+        return reader
+
+    def _weights_in(self, table: Any, origins: Origins) -> list[Value]:
+        """All the items of an array, or of equal lists, if they are weights. It is quick."""
+        if self.recorder.evaluator is not None or self.control.flat:
+            return []
+        if isinstance(table, np.ndarray):
+            rows, scalars = [table] * (table.ndim > 1), np.asarray(table).ravel().tolist()
+        elif set(map(type, table)) == {list} and len(set(map(len, table))) == 1:
+            rows, scalars = table, list(chain.from_iterable(table))
+        else:
+            return []
+        if set(map(type, scalars)) != {Value} or max(map(_SERIAL, scalars)) >= self.recorder.start:
+            return []
+        for row in rows:
+            self.heap.freeze(row, origins)
+        return scalars  # type: ignore[no-any-return]
+
+    def _gatherer(
+        self, example: Any, weights: list[Value], origins: Origins
+    ) -> Callable[[Number], Any]:
+        """The function that looks up an item like the example, given the weights of them all."""
+        recorder, heap = self.recorder, self.heap
+        table, width = recorder.weights(weights), len(forms.leaves(example, heap, origins)[1])
+
+        def reader(place: Number) -> Any:
+            def gathered(i: int) -> Value:
+                which = recorder.special(READ, [start + i], table, 0.0)
+                return recorder.special(GATHER, [which], WEIGHTS, sample(weights[first + i]))
+
+            start, first = place.value * width, int(sample(place)) * width
+            return forms.refilled(example, map(gathered, range(width)), heap, origins)
+
         return reader
 
     def put(self, site: Hashable, holder: Any, index: Any, item: Any) -> None:

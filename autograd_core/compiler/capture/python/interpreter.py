@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core.blame import Line
-from autograd_core.compiler.capture.python import source
+from autograd_core.compiler.capture.python import arithmetic, source
 from autograd_core.compiler.capture.python.calls import Calls
 from autograd_core.compiler.capture.python.iteration import Consumer, Stream
 from autograd_core.compiler.capture.python.natives import SCALARS
@@ -444,14 +444,18 @@ class Interpreter:
 
     def _stream(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Stream:
         first = self._iterable(node.generators[0].iter, frame)
-        targets = [x for clause in node.generators for x in ast.walk(clause.target)]
-        names = [x.id for x in targets if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+        names = source.targets_of(node)
         inner = replace(frame, cells=frame.cells | {name: self.heap.cell() for name in names})
+
+        quick = arithmetic.shortcut(node, frame.function.__code__.co_filename)
 
         def run(index: int, consume: Consumer, going: CellType) -> None:
             clause = node.generators[index]
 
             def trip(item: Any) -> None:
+                if quick is not None and (result := quick(item)) is not None:
+                    consume(result)
+                    return
                 self._assign(clause.target, item, inner)
                 proceed(0)
 

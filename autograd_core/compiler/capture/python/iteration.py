@@ -19,6 +19,7 @@ from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic, bounds, value_of
+from autograd_core.compiler.capture.symbolic.ragged import Ragged, longest
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid
 from autograd_core.value import Value
 
@@ -66,7 +67,8 @@ class Iteration:
             return
         control, items = self.control, self.items(source, site)
         length, at = items.length, cast(Any, items.at)
-        short = type(length) is int and length <= SHORT
+        most = length if type(length) is int else longest(length)
+        short = most is not None and most <= SHORT
         trips = items.iterate()
 
         def captured(done: int) -> bool:
@@ -89,7 +91,16 @@ class Iteration:
                 ):
                     return
         control.note_unrolled(site)
-        control.unroll(trips, consume, going)
+        if at is None or most is None or type(length) is int:
+            control.unroll(trips, consume, going)
+            return
+
+        def masked(trip: int) -> None:
+            control.provided(trip < length.low or length > trip, lambda: consume(at(trip)))
+
+        control.joined = True
+        with self.heap.unchanging(items.holders, length.origins):
+            control.unroll(iter(range(most)), masked, going)
 
     def append(self, holder: Any, item: Any) -> None:
         """`holder.append(item)`, for a list that the function owns."""
@@ -117,6 +128,8 @@ class Iteration:
         kind, origins = type(source), frozenset([site])
         if kind is Items:
             return source  # type: ignore[no-any-return]
+        if kind is Ragged:
+            return _counted(source.length, partial(self.indexer.step, site, source), [])
         if kind is range:
             return self._range(site, source.start, source.stop, source.step)
         if kind is Data and not isinstance(source.real, (np.ndarray, list, tuple)):
@@ -142,7 +155,9 @@ class Iteration:
 
     def slice_of(self, site: Hashable, source: Any, cut: slice) -> Items | None:
         """The items of a slice, if they or their ends are not known while recording."""
-        if run_in(source) is not None:
+        if type(source) is Ragged and (inner := source.cut(cut)) is not None:
+            return self.items(inner, site)
+        if run_in(source) is not None or type(source) is Ragged:
             return self.sliced(self.items(source, site), cut, site)
         if isinstance(source, (Data, Grid)):
             symbolic = issubclass(source.container, (list, tuple, np.ndarray))

@@ -17,6 +17,7 @@ from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler, is_static
 from autograd_core.op import Op
 from autograd_core.value import Datum, Value
@@ -36,7 +37,12 @@ class Natives:
         self.whole: Callable[..., list[Any]] = lambda *_: []  # Captures a call on long arrays.
 
     def pure(
-        self, f: Callable[..., Any], args: Sequence[Any], kwargs: Any = None, fresh: bool = True
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: Any = None,
+        fresh: bool = True,
+        ragged: bool = False,
     ) -> Any:
         """Call pure code. If `fresh`, a list or dict that it returns is a new one."""
         kwargs = kwargs or {}
@@ -44,7 +50,7 @@ class Natives:
         if Data in map(type, given) and all(map(is_static, given)):
             return self.tabler.derive(f, args, kwargs)
         met: list[Any] = []
-        given = [self.real(x, met.append) for x in given]
+        given = [self.real(x, met.append, ragged) for x in given]
         try:
             result = f(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
         except Exception as error:
@@ -74,8 +80,13 @@ class Natives:
         if self.recorder.escaped is not None:
             raise self.recorder.escaped
 
-    def real(self, thing: Any, change: Callable[[Number], Any] = lambda _: None) -> Any:
-        """The thing with real lists and arrays in it, and each `Number` changed unless to None."""
+    def real(
+        self, thing: Any, change: Callable[[Number], Any] = lambda _: None, ragged: bool = False
+    ) -> Any:
+        """The thing with real lists and arrays in it, and each `Number` changed unless to None.
+
+        With `ragged`, a thing that is itself `Ragged` stays so.
+        """
         kind, heap = type(thing), self.heap
         if kind in _ATOMS:
             return thing
@@ -84,6 +95,8 @@ class Natives:
             return thing if changed is None else changed
         if kind is Lazy:
             thing.escape("code that is not captured needs the whole array")
+        if kind is Ragged:
+            return thing if ragged else self.real(thing.spelt_out(), change)
         if kind is Data or kind is Grid:
             return self.real(self.tabler.spelt_out(self.tabler.grid(thing)), change)  # type: ignore[arg-type]
         if (run := run_in(thing)) is not None:
@@ -105,7 +118,7 @@ class Natives:
 
     def as_values(self, thing: Any) -> Any:
         """The thing with a `Value` for each `Number`, for code that takes either."""
-        return self.real(thing, operator.attrgetter("value"))
+        return self.real(thing, operator.attrgetter("value"), ragged=True)
 
     def opaque(self, f: Any, args: Sequence[Any], kwargs: Any = None) -> Any:
         """Call opaque code."""

@@ -18,6 +18,7 @@ from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, is_static
 from autograd_core.value import Value
 
@@ -94,7 +95,7 @@ class Objects:
     def update(self, function: Any, target: Any, operand: Any, site: Hashable) -> Any:
         """`target += operand` and its kin, given the operator that is not in place."""
         name = f"__i{function.__name__.strip('_')}__"
-        if isinstance(target, (Data, Grid)):
+        if isinstance(target, (Data, Grid, Ragged)):
             target.escape("the function changes it")
         if type(target) is Lazy:
             return target.overwrite(self.operate(function, target, operand), self.heap)
@@ -115,6 +116,8 @@ class Objects:
         """A thing as `if` would see it: a scalar."""
         if type(thing) in SCALARS or numbers.is_scalar(thing):
             return thing
+        if type(thing) is Ragged and thing.container is list:
+            return thing.length != 0
         if type(thing) is list and run_in(thing) is not None:
             return self.indexer.length(thing) != 0
         if type(thing) in (list, tuple, dict, str) or thing is None:
@@ -147,7 +150,16 @@ class Objects:
             if thing.boxed is False:
                 thing.escape(f"the function uses its `{name}`")
             self.recorder.require(thing.boxed, thing.origins)
-            return getattr(thing.value, name)
+            return self.attribute(thing.value, name)
+        if name == "data" and isinstance(thing, Value) and kind.data is Value.data:
+            line = self.control.line  # The site. Once it is given up, reading `.data` is refused.
+            if line not in self.control.plan.banned:
+                return Number(thing.detach(), numbers.FLOAT, frozenset([line]))
+        if kind is Ragged:
+            if name in ("shape", "ndim") and thing.container is not list:
+                shape = thing.length, *thing.padded.shape[1:]
+                return shape if name == "shape" else len(shape)
+            return self.attribute(thing.spelt_out(), name)
         if kind is Data or kind is Grid:
             return self._of_table(thing, name)
         member = getattr(kind, name, None)
@@ -196,6 +208,18 @@ class Objects:
         kind, run, natives = type(container), run_in(container), self.natives
         if run is None and kind in (list, tuple) and type(key) is int:
             return container[key]
+        if kind is Ragged:
+            if _is_single(key):
+                return self.indexer.get(site, container, key)
+            if (
+                type(key) is tuple
+                and key
+                and _is_single(key[0])
+                and container.container is not list
+            ):
+                return self.item(site, self.item(site, container, key[0]), key[1:])
+            cut = container.cut(key) if type(key) is slice else None
+            return self.item(site, container.spelt_out(), key) if cut is None else cut
         if kind is dict and not isinstance(key, Symbolic):
             return container[key]
         if method := self.method(container, "__getitem__"):

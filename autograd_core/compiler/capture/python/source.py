@@ -98,6 +98,13 @@ def obstacle(node: Definition) -> str:
     return ""
 
 
+@lru_cache(1024)
+def targets_of(node: ast.ListComp | ast.GeneratorExp) -> list[str]:
+    """A comprehension's own variables."""
+    parts = [x for clause in node.generators for x in ast.walk(clause.target)]
+    return [x.id for x in parts if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)]
+
+
 def names_in(node: ast.AST) -> set[str]:
     """Every variable that a piece of code might read or set."""
     found = set()

@@ -16,6 +16,7 @@ from autograd_core.compiler.capture.symbolic.heap import contents, root
 from autograd_core.compiler.capture.symbolic.lists import Run
 from autograd_core.compiler.capture.symbolic.merging import Growth, Join, Maybe
 from autograd_core.compiler.capture.symbolic.numbers import Number, sample, value_of
+from autograd_core.compiler.capture.symbolic.ragged import longest
 from autograd_core.value import Value
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ class LoopCapture:
         return own
 
     def _consider_unrolling(self, body: Body) -> None:
-        if type(self.trips) is int and self.trips <= FEW_TRIPS:
+        if (type(self.trips) is int and self.trips <= FEW_TRIPS) or longest(self.trips):
             start = self.recorder.start
             operands = [x for e in body.events if isinstance(e, Value) for x in e.operands]
             weights = {x.serial for x in operands if type(x) is not float and x.serial < start}

@@ -1,0 +1,1 @@
+"""The models of a first course, as a student spells them, beside JAX and PyTorch."""
