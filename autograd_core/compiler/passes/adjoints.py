@@ -190,7 +190,8 @@ class Sweep(Reverse):
     def _taped(self, loop: Loop, operands: list[int], inputs: list[int]) -> tuple[int, _Tape]:
         sums = running_sums(loop)  # No slope depends on their values.
         if loop.most > CHECKPOINT_TRIPS and loop.most * (len(loop.carried) + 1) > TAPE_WORDS:
-            loop, operands = _in_stretches(loop, operands)
+            stretches = -ops.floor(Term(self._graph, operands[TRIP]) / -CHECKPOINT_TRIPS)
+            loop, operands = _in_stretches(loop), [stretches.node, *operands[1:], operands[TRIP]]
         saved = [i for i in loop.carried if i not in sums]
         marks = moving(loop, inputs, self._shared.arrays)
         tape = _Tape(loop, marks, ("tape", next(self._shared.names)), saved)
@@ -314,11 +315,11 @@ def _carry_on(builder: LoopBuilder, loop: Loop, copies: list[int]) -> None:
         builder.update(copies[loop.variables[i]], copies[loop.nexts[i]])
 
 
-def _in_stretches(loop: Loop, operands: list[int]) -> tuple[Loop, list[int]]:
-    """The same work as a loop over stretches of trips. Its last variable is the count."""
+def _in_stretches(loop: Loop) -> Loop:
+    """The same work as a loop over stretches of trips. It has one more variable, the count."""
     scratch = Graph()
     nothing = scratch.constant(0.0)
-    outer, given = _restart(scratch, replace(loop, most=math.inf), [nothing] * len(operands))
+    outer, given = _restart(scratch, replace(loop, most=math.inf), [nothing] * len(loop.variables))
     middle, variables = outer.body, list(given.values())
     start = Term(middle, outer.trip) * CHECKPOINT_TRIPS
     left = Term(middle, outer.variable(nothing)) - start
@@ -332,6 +333,6 @@ def _in_stretches(loop: Loop, operands: list[int]) -> tuple[Loop, list[int]]:
     inner.finish()
     for i in loop.carried:
         outer.update(variables[i], inner.result(given[loop.variables[i]]))
-    going = Term(middle, inner.result(inner.going)) & (left > CHECKPOINT_TRIPS)
-    outer.update(outer.going, going.node)
-    return scratch.details[outer.finish()], [*operands, operands[TRIP]]
+    outer.update(outer.going, inner.result(inner.going))
+    stretches: Loop = scratch.details[outer.finish()]
+    return stretches
