@@ -40,6 +40,7 @@ from autograd_core.random import stream
 from autograd_core.value import Value, link, now, peek
 
 MAX_OPS = 2_000_000
+_LONG = 10**7  # A bound on the trips that is higher than this is as good as none.
 
 Origins = frozenset[Hashable]
 """The loops, tests and arguments whose capture made something symbolic."""
@@ -304,7 +305,7 @@ class Recorder:
         (_, count, _), (_, going, _), *rest = variables
         if self.body.active is not None:
             going = self.body.active & going
-        if most == math.inf or body.unbounded:
+        if most > _LONG or body.unbounded:
             going, self.body.unbounded = self._sound(going), True
         builder = LoopBuilder(scratch, operand(count), operand(going), most)
         own = [builder.trip, builder.going, *[builder.variable(operand(x)) for _, x, _ in rest]]
@@ -321,13 +322,12 @@ class Recorder:
         nexts = translation.nodes([following for _, _, following in variables[1:]])
         for variable, following in zip(own[1:], nexts, strict=True):
             builder.update(variable, following)
-        uncounted, proceeds = (
-            type(count) is float and count == math.inf,
-            Term(builder.body, nexts[0]),
-        )
+        proceeds = Term(builder.body, nexts[0])
+        # A loop that only its count can end keeps that form, which lets its trips share a vector.
+        counted = peek(count) < math.inf and builder.body.number(nexts[0]) == 1
         for total, broken in zip(failures, translation.nodes(body.broken.values()), strict=True):
             builder.update(total, builder.body.apply(ops.add, (total, broken)))
-            if uncounted or body.unbounded:
+            if body.unbounded or (most > _LONG and not counted):
                 proceeds = proceeds & (Term(builder.body, broken) == 0)
                 builder.update(builder.going, proceeds.node)
         loop = scratch.details[builder.finish()]

@@ -1,4 +1,7 @@
-"""Where Python means something that a loop or a choice in native code could easily miss."""
+"""Where Python means something that a loop or a choice in native code could easily miss.
+
+PYTEST_DONT_REWRITE, since a function whose `assert` is rewritten no longer matches its source.
+"""
 
 import math
 import operator
@@ -226,6 +229,14 @@ def test_the_side_not_taken_need_not_be_finished(side, monkeypatch):
     captured(lambda x: side(x) if x < 0 else x * x, [1.0, 2.0])
 
 
+def test_plain_recursion_is_left_to_python(deadline):
+    def f(x):
+        count = fibonacci(28)  # Interpreted to the end, this would outlast the deadline.
+        return x * count if x > 0 else x
+
+    assert fates(captured(f, [1.0, -1.0])) == ["a choice"]
+
+
 def gives_up(a):
     x, steps = a + 3, 0
     while abs(x * x - a) > 1e-12:
@@ -270,14 +281,37 @@ def fails_earlier_in_the_trip(x):
     return x + n
 
 
+def fails_before_a_vast_range(x):
+    assert x > 0
+    for _ in range(10**12):
+        x = x * 0.5
+        if 0 < x < 1e-3:
+            break
+    return x
+
+
+def fails_in_a_vast_range(x):
+    for _ in range(10**12):
+        assert x > 0
+        x = x * 0.5
+        if 0 < x < 1e-3:
+            break
+    return x
+
+
 @pytest.mark.parametrize(
     "f",
-    [gives_up, counts_down, runs_off_the_end, fails_on_an_earlier_trip, fails_earlier_in_the_trip],
+    [
+        *[gives_up, counts_down, runs_off_the_end, fails_on_an_earlier_trip],
+        *[fails_earlier_in_the_trip, fails_before_a_vast_range, fails_in_a_vast_range],
+    ],
 )
+@pytest.mark.filterwarnings("ignore::autograd_core.EagerWarning")  # A vast range may cost much.
 def test_a_row_that_raises_does_not_loop_for_ever(f, deadline):
     with pytest.raises((RuntimeError, IndexError, AssertionError)) as eager:
         f(ac.Value(-1.0))
     program = captured(f, [2.0])
+    assert "a loop" in fates(program)
     for x in -1.0, [2.0, -1.0]:
         with pytest.raises(eager.type):
             program.grad(x)

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -45,6 +46,7 @@ _CHANGING = {"append", "extend", "insert", "pop", "remove", "clear", "sort", "re
 _CHANGING |= {"setdefault", "popitem", "fill", "put", "resize", "partition", "setflags", "setfield"}
 _CHANGING |= {"tofile", "dump", "byteswap"}
 _TRANSFORMS = {"grad", "value_and_grad", "jacobian", "hessian", "jvp", "hvp"}
+_MOST_FRUITLESS = 1000  # Calls in a row that record nothing. Python makes the rest far sooner.
 _LONG_TAKE = 64  # From so many options, `take` is a look-up and not a row of choices.
 
 
@@ -57,6 +59,7 @@ class Calls:
     def __init__(self, tabler: Tabler, interpret: Callable[..., list[Any]], package: str) -> None:
         self.control, self.recorder, self.heap = tabler.control, tabler.recorder, tabler.heap
         self._interpret, self._package = interpret, package
+        self._fruitless: Counter[object] = Counter()
         self.natives, self.indexer = Natives(tabler), Indexer(tabler)
         self.iteration = Iteration(self.indexer, self.natives)
         self.natives.whole = Wholes(self.iteration).call
@@ -76,9 +79,7 @@ class Calls:
         if kind is MethodType:
             return self.call(f.__func__, [f.__self__, *args], kwargs, site)
         if self.is_users(f):
-            self.control.spend()
-            result = self._interpret(f, args, kwargs)
-            return result[0] if result else natives.opaque(f, args, kwargs)
+            return self._users(f, args, kwargs)
         if isinstance(f, Op) and SCALARS.issuperset(map(type, args)):
             return f(*args, **kwargs)
         if kind is partial:
@@ -96,6 +97,17 @@ class Calls:
                 if result := rule(f, args, kwargs, site):
                     return result[0]
         return self._library(f, args, kwargs)
+
+    def _users(self, f: FunctionType, args: Args, kwargs: Keywords) -> Any:
+        """Interpret a function, unless it keeps computing with plain numbers alone."""
+        self.control.spend()
+        events, code = self.recorder.body.events, f.__code__
+        plain = not (kwargs or self.recorder.regions) and {int, float}.issuperset(map(type, args))
+        size, fruitless = len(events), plain and self._fruitless[code] > _MOST_FRUITLESS
+        result = [] if fruitless else self._interpret(f, args, kwargs)
+        found = result[0] if result else self.natives.opaque(f, args, kwargs)
+        self._fruitless[code] = self._fruitless[code] + plain if len(events) == size else 0
+        return found
 
     def follow(self, f: Any, flat: bool = False) -> Callable[..., Any]:
         """`f`, for library code to call. If `flat`, it leaves an eager graph of all it does."""
