@@ -35,13 +35,13 @@ def threads():
 @pytest.fixture
 def assembly(monkeypatch):
     """The text of each module that is compiled."""
-    texts, compile_text = [], jit.Code
+    texts, compile_text = [], jit.Code.__init__
 
-    def keeping(text, *args, **options):
+    def keeping(code, text, *args, **options):
         texts.append(text)
-        return compile_text(text, *args, **options)
+        compile_text(code, text, *args, **options)
 
-    monkeypatch.setattr(jit, "Code", keeping)
+    monkeypatch.setattr(jit.Code, "__init__", keeping)
     return texts
 
 

@@ -67,7 +67,7 @@ def test_a_tall_jacobian_keeps_nan_to_its_own_row():
     np.testing.assert_array_equal(program.jacobian(-2.0), [1, math.nan, -4, 0])
 
 
-def test_long_code_without_repeats(monkeypatch, target):
+def test_long_code_without_repeats(monkeypatch, target, assembly):
     monkeypatch.setattr(stages, "_OPTIMISED_STEPS", 100)
 
     def f(v):
@@ -81,6 +81,7 @@ def test_long_code_without_repeats(monkeypatch, target):
     program = ac.compile(f, X0)
     np.testing.assert_allclose(program.grad(ROWS), list(map(ac.grad(f), ROWS)), rtol=1e-9)
     np.testing.assert_allclose(program.grad(X0), ac.grad(f)(X0), rtol=1e-9)
+    assert len(assembly) == 4  # Each kernel has a second module, which is not optimised.
 
 
 @pytest.mark.parametrize("count", [9, 16, 53])

@@ -13,6 +13,7 @@ from agreement import assert_close, captured, eagerly, fates, natively
 
 import autograd_core as ac
 import nn
+from autograd_core.compiler.printer import stages
 
 ROWS = np.array([[0.5, 2.0], [-1.5, 0.25], [3.0, -0.75], [-0.25, -2.0], [1.25, 1.0]])
 DATA = np.random.default_rng(0).normal(size=37)
@@ -251,3 +252,29 @@ def test_a_loop_over_weights_has_the_eager_gradient():
     ac.set_grad(weights, 0)
     ac.mean([f(row) for row in ROWS.tolist()]).backward()
     assert_close([loss, *got], [eagerly(f, ROWS)[:, 0].mean(), *ac.get_grad(weights)])
+
+
+def test_a_short_loop_around_a_matrix_of_weights_is_written_out():
+    weights = [[ac.Value(d) for d in DATA[i : i + 6]] for i in range(6)]
+
+    def f(h):
+        for _ in range(20):
+            h = [ac.dot(row, h).tanh() for row in weights]
+        return h[0]
+
+    assert stages(f, DATA[:6]).partition("derive:")[0].count("product[6x6") == 20
+
+
+def test_a_counter_is_a_plain_integer_after_its_loop():
+    def f(x):
+        count = 0
+        for d in DATA:
+            x, count = x * 0.5 + d, count + 2
+        return x * len(f"{count} steps")
+
+    assert fates(captured(f, [1.0, 2.0])) == ["a loop"]
+
+
+def test_a_cheap_loop_whose_results_are_all_needed_is_written_out():
+    program = captured(lambda x: ac.logsumexp([x * d for d in DATA]), [1.0, 2.0])
+    assert fates(program) == ["written out"]

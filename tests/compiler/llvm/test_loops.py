@@ -1,11 +1,12 @@
 """Native loops: what their lanes hold, and how they are stopped."""
 
+import math
 import signal
 import threading
 
 import numpy as np
 import pytest
-from agreement import assert_close, natively
+from agreement import assert_close, captured, eagerly, natively
 
 import autograd_core as ac
 from autograd_core.compiler.llvm import memory
@@ -76,3 +77,35 @@ def test_what_all_trips_share_is_computed_before_the_first(assembly):
     ac.compile(f, [0.0, 9.0])([0.0, 9.0])
     before = assembly[0].partition("fdiv")[0].rpartition("define")[2]
     assert "fdiv" in assembly[0] and "phi" not in before
+
+
+def test_a_recurrence_with_other_work_beside_it(target, assembly):
+    def f(v, data):
+        a, b, total, count = v[0], v[1], 0.0, 0
+        for i, d in enumerate(data):
+            a, b = b, 0.5 * a * v[2] + d
+            if a > 0.3:
+                total, count = total + i / (1 + a * a), count + 1
+        return total * b + count * v[0]
+
+    x, data = [0.5, -1.0, 0.8], np.random.default_rng(0).normal(size=100)
+    program = ac.compile(f, x, data)
+    for size in 1, 31, 32, 33, 64, 100:
+        assert_close(
+            np.append(*program.value_and_grad(x, data[:size])), eagerly(f, [x], data[:size])[0]
+        )
+    assert "fdiv <" in assembly[0] and "fdiv double" not in assembly[0]
+
+
+def test_plain_floats_are_added_in_their_order():
+    def f(x):
+        t = 0.0
+        for _ in range(100):
+            t += 0.1
+        return x * int(t)
+
+    assert captured(f, [1.0])(1.0) == 9
+
+
+def test_a_logarithm_that_is_rounded_down_is_pythons_own():
+    captured(lambda x: sum(x * int(math.log(i, 3)) for i in range(1, 2200)), [1.0])

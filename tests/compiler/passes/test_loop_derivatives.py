@@ -1,5 +1,6 @@
 """Every derivative through every kind of loop, for one row and for many."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -207,3 +208,34 @@ def test_a_cut_edge_in_a_loop_sends_nothing():
         program = ac.compile(g, rows[0])
         assert_close(program.grad(rows), want)
         assert_close([program.grad(row) for row in rows], want)
+
+
+def test_a_trip_reads_each_entry_once_and_counts_without_a_check():
+    text = lowered(lambda v, data: sum(v[0] * data[i] * data[i] for i in range(19)), 1)
+    assert text.count("read[1]") == 1 and "abs" not in text
+
+
+def test_a_trips_own_jacobian_spares_its_tangents_most_of_its_ops():
+    def f(v, data):
+        y = v[0]
+        for d in data:
+            y = y * v[1] + v[2]
+            for _ in range(8):
+                y = (y + d).sin()
+        return y
+
+    text = lowered(f, 3)
+    wide = {re.search(r"(v\d+) starts as 1,0,0", text)[1]}
+    for name, operands in re.findall(r"  (v\d+) = (.*)", text):
+        wide |= {name} if wide.intersection(operands.split()) else set()
+    assert len(wide) < 8
+
+
+def test_a_large_body_is_rolled_within_its_loop(assembly):
+    def f(u):
+        for _ in range(20):
+            u = u / (1 + u * u)
+        return u.sum()
+
+    assert_close(ac.compile(f, x := np.linspace(0, 1, 500))(x), f(x))
+    assert assembly[0].count("fdiv") < 10

@@ -1,13 +1,15 @@
 """What the passes make of code without loops: they must find each saving that they are for."""
 
 import math
+import operator
+from itertools import accumulate
 
 import numpy as np
 import pytest
 from agreement import captured
 
 import autograd_core as ac
-from autograd_core.compiler.passes.derive import value_task
+from autograd_core.compiler.passes.derive import jacobian_task, value_task
 from autograd_core.compiler.printer import stages
 
 
@@ -76,3 +78,11 @@ def test_a_long_sum_keeps_none_of_its_terms():
 def test_one_row_does_rolled_repeats_side_by_side(assembly):
     ac.compile(lambda x: (1 / (x + 2)).sum(), np.ones(41))(np.ones(41))
     assert "fdiv <" in assembly[0]
+
+
+def test_a_tall_jacobian_takes_one_pass_for_each_input():
+    def f(v):
+        return list(accumulate([v[0], *[v[1]] * 60], operator.mul))
+
+    text = stages(f, [1.0, 2.0], task=jacobian_task).partition("lower:")[2]
+    assert text.count("*") < 10 * 60  # A pass for each output would take 60 * 60.
