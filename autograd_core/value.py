@@ -187,6 +187,7 @@ class Value:
         return node if OPEN and current().recorder is not None else _severed(node)
 
     # The commonest ops are written out for speed. A test holds them to the op table.
+    # Each gives `_node` the op, the result, and then each operand followed by the slope in it.
 
     def __add__(self, other: Scalar) -> Value:
         if isinstance(other, Value):
@@ -510,7 +511,7 @@ def _node(
     cut: cython.bint = False,
     edges: Edges | None = None,
 ) -> Value:
-    """Make the node for one operation."""
+    """Make the node for one operation. `da` is the slope of `data` in `a`, and `db` that in `b`."""
     node: Value
     if cython.compiled:
         node = blank_node(op, a, b, edges)
@@ -528,7 +529,7 @@ def _node(
     node._cut = cut
     node._edges = edges
     node._serial = _tick()
-    return _announced(node) if OPEN else node
+    return _announced(node) if OPEN else node  # OPEN is empty outside `no_grad` and its kin.
 
 
 def wide_node(op: Op, data: float, edges: Edges) -> Value:
