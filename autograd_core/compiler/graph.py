@@ -86,6 +86,13 @@ class Graph:
         self.details.append(detail)
         return len(self.kinds) - 1
 
+    def add_leaves(self, kind: Kind, details: Sequence[Any]) -> range:
+        """Append many nodes without operands."""
+        self.kinds += [kind] * len(details)
+        self.operands += [()] * len(details)
+        self.details += details
+        return range(len(self.kinds) - len(details), len(self.kinds))
+
     def constant(self, number: float) -> int:
         """The one node for a number."""
         # As keys, 0.0 and -0.0 would be one, and each NaN would differ from the rest.

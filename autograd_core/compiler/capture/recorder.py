@@ -349,10 +349,19 @@ class Recorder:
         graph, places = Graph(), dict[int, int]()
 
         def place(value: Value) -> int:
-            if value.serial not in places:
-                places[value.serial] = len(self.captured)
+            which = places.setdefault(value.serial, len(places))
+            if which == len(self.captured):
                 self.captured.append(value)
-            return places[value.serial]
+            return which
+
+        def add_weights(values: Sequence[Any]) -> None:
+            """What `leaf` would do for a neuron's weights, in a few passes that C makes."""
+            older = {x.serial: x for x in values if type(x) is not float and x.serial < self.start}
+            if older and nodes.keys().isdisjoint(older) and places.keys().isdisjoint(older):
+                which = range(len(places), len(places) + len(older))
+                places.update(zip(older, which, strict=True))
+                nodes.update(zip(older, graph.add_leaves(WEIGHT, which), strict=True))
+                self.captured += older.values()
 
         def leaf(value: Value) -> int:
             if value is self.position:
@@ -360,7 +369,7 @@ class Recorder:
             return graph.add(WEIGHT, (), place(value)) if value.serial < self.start else -1
 
         nodes = {x.serial: graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
-        translation, guards = _Translation(self, graph, nodes, leaf), []
+        translation, guards = _Translation(self, graph, nodes, leaf, add_weights), []
         passing, passed = Term(graph, graph.constant(1.0)), Term(graph, graph.constant(0.0))
 
         def other(event: _Test | _Weights | _Passing) -> None:
@@ -382,12 +391,20 @@ class Recorder:
 
 
 class _Translation:
-    """Turns events into nodes. `leaf` gives the node of a `Value` from outside, or else -1."""
+    """Turns events into nodes. `leaf` gives the node of a `Value` from outside, or else -1.
+
+    `wide` sees the operands of each `dot` first, and may give nodes to many at once.
+    """
 
     def __init__(
-        self, recorder: Recorder, graph: Graph, nodes: dict[int, int], leaf: Callable[[Value], int]
+        self,
+        recorder: Recorder,
+        graph: Graph,
+        nodes: dict[int, int],
+        leaf: Callable[[Value], int],
+        wide: Callable[[Sequence[Any]], None] = lambda _: None,
     ) -> None:
-        self._graph, self._nodes, self._leaf = graph, nodes, leaf
+        self._graph, self._nodes, self._leaf, self._wide = graph, nodes, leaf, wide
         self._specials, self._vetted = recorder._specials, recorder.vetted
 
     def add(self, events: list[Any], other: Callable[[Any], None] = lambda _: None) -> None:
@@ -399,6 +416,8 @@ class _Translation:
                 other(event)
             elif (op := event.rule) is not OPAQUE:
                 if operands := event.operands:
+                    if op is ops.dot:
+                        self._wide(operands)
                     op = op if op.builtin else self._vet(op)
                     nodes[event.serial] = graph.apply(op, self.nodes(operands))
             elif event.serial in self._specials:
@@ -406,9 +425,9 @@ class _Translation:
                 nodes[event.serial] = graph.add(kind, self.nodes(operands), detail)
 
     def nodes(self, operands: Iterable[Any]) -> tuple[int, ...]:
-        nodes = []
+        nodes, known = [], self._nodes.get
         for x in operands:
-            node = self._graph.constant(x) if type(x) is float else self._nodes.get(x.serial)
+            node = self._graph.constant(x) if type(x) is float else known(x.serial)
             if node is None:
                 node = self._leaf(x)
                 if node < 0 and x.op:

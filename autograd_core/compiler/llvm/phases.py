@@ -106,7 +106,7 @@ class Phases:
             held |= self._in_turn(held, blocks.index, both, ahead, self._recurrent, [])
             held |= self._in_turn(held, blocks.index, both, behind, [], self._tangents)
             held |= self._at_once(across, held, blocks.index, ahead)
-            blocks.update(behind, ahead)
+            blocks.update(behind, str(ahead))
             for i, variable in lasts.items():
                 blocks.update(variable, held[i])
 

@@ -1,7 +1,7 @@
 """Share one row's loop among threads, where its trips have nothing in common but running sums.
 
-Each share is a stretch of the trips, with a record of its own: a `State`, then `_Share`'s words,
-then the loop's operands and results. The threads are Python's own, and last for this one loop.
+Each share is a stretch of the trips, with a record of its own: a `_Share`, then the loop's
+operands and results. The threads are Python's own, and last for this one loop.
 """
 
 import ctypes
@@ -22,8 +22,11 @@ THREADS = ctypes.c_int64(1)
 _PATIENCE = 20_000  # Microseconds of waiting for a thread between two looks for Ctrl-C.
 
 
-class _Share(State):
-    _fields_ = (("done", ctypes.c_void_p),)  # A lock, which is held until the share has been run.
+class _Share(ctypes.Structure):
+    _fields_ = (
+        ("state", State),
+        ("done", ctypes.c_void_p),  # A lock, which is held until the share has been run.
+    )
 
 
 def can_share(loop: Loop) -> bool:

@@ -141,7 +141,8 @@ class StagesWriter:
         count, running = lanes.load("%slots", firsts[TRIP]), block.running()
         with f.repeat() as trips:
             done = trips.carry(lanes.real, "zeroinitializer")
-            going = lanes.apply(ops.logical_and, lanes.load("%slots", own[GOING]), running)
+            unbroken = lanes.load("%slots", own[GOING])
+            going = lanes.apply(ops.logical_and, unbroken, running)
             going = lanes.apply(ops.logical_and, going, lanes.apply(ops.less, done, count))
             trips.leave_unless(going if lanes.width == 1 else lanes.any(going))
             trips.leave_unless(Memory(lanes, self.layout).spend(body.steps))
@@ -151,6 +152,7 @@ class StagesWriter:
                 for name in [*map(stages.loops.__getitem__, stage.wide), *functions]:
                     f.call(name, f"ptr {f.at('%slots', start)}", *MEMORY[1:], "i64 %count")
             sources = [start + schedule.slots[node] * tile for node in schedule.results]
+            lanes.store(unbroken, "%slots", own[GOING])
             copy(sources, [own[i] for i in changing], going)
             trips.update(done, lanes.apply(ops.add, done, going))
         lanes.store(done, "%slots", own[TRIP])

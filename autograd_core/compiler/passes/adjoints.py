@@ -190,7 +190,7 @@ class Sweep(Reverse):
     def _taped(self, loop: Loop, operands: list[int], inputs: list[int]) -> tuple[int, _Tape]:
         sums = running_sums(loop)  # No slope depends on their values.
         if loop.most > CHECKPOINT_TRIPS and loop.most * (len(loop.carried) + 1) > TAPE_WORDS:
-            stretches = -ops.floor(Term(self._graph, operands[TRIP]) / -CHECKPOINT_TRIPS)
+            stretches: Any = -ops.floor(Term(self._graph, operands[TRIP]) / -CHECKPOINT_TRIPS)
             loop, operands = _in_stretches(loop), [stretches.node, *operands[1:], operands[TRIP]]
         saved = [i for i in loop.carried if i not in sums]
         marks = moving(loop, inputs, self._shared.arrays)
