@@ -23,7 +23,8 @@ def primitive(
         cube = ac.primitive("cube", lambda x: x * x * x, lambda x, y: 3 * x * x)
 
     Written in this library's ops, the rules also serve higher orders, the compiler and pictures.
-    Rules that call functions of floats, such as `math.lgamma`, work eagerly at first order.
+    Rules that call functions of floats, such as `math.lgamma`, work at first order only, and
+    compiled code calls them back in Python.
     """
     rules = [partials] if callable(partials) else list(partials)
     if not isinstance(name, str) or not name:

@@ -5,10 +5,11 @@ no gradient passes through it: `implicit` gives the answer its slopes.
 """
 
 import math
+import operator
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -22,7 +23,10 @@ from autograd_core.value import Value, now, peek
 
 _EPSILON = sys.float_info.epsilon
 _MOST_STEPS = 300
-_MOST_HALVINGS = 100
+_LEAST_SHARE = 0.5**100
+
+Vector = Sequence[Any]
+T = TypeVar("T")
 
 
 def root(f: Function, x0: Any = None, *, bracket: Sequence[Any] | None = None) -> Any:
@@ -37,133 +41,204 @@ def root(f: Function, x0: Any = None, *, bracket: Sequence[Any] | None = None) -
     structure, start = flatten(x0, "x0") if bracket is None else flatten(bracket, "bracket")
     if modes.current().recorder is None:
         start = [peek(item) for item in start]
-    if not start or not all(abs(item) < math.inf for item in start):
-        raise ValueError(f"root needs finite numbers to start from, got {_shown(start)}")
+    _insist(
+        _all([bool(start), *[abs(item) < math.inf for item in start]]),
+        lambda: ValueError(f"root needs finite numbers to start from, got {_shown(start)}"),
+    )
     if bracket is None:
-        found = _newton(partial(_Trial, f, structure), start)
+        found = _newton(partial(_trial, f, structure), start)
     elif structure.shape == (2,):
         structure = NUMBER
-        found = _bracketed(partial(_Trial, f, structure), *start)
+        found = _bracketed(partial(_trial, f, structure), *start)
     else:
         raise ValueError(f"a bracket is a pair (low, high), got {structure}")
-    return structure.build(found.answer())
+
+    equations, items = _traced(f, structure, found)
+    known = dict(zip(equations.unknowns, found, strict=True))
+    operands = [known.get(step, items[step]) for step in equations.leaves()]
+    xs = [op(*operands) for op in roots_of(equations)]
+    return structure.build(xs if isinstance(xs[0], Value) else np.array(xs))
 
 
-class _Trial:
+def _traced(f: Function, structure: Structure, x: Vector) -> tuple[Equations, list[Any]]:
+    """The steps by which `f` gets from the unknowns to the residuals, and each one's `Value`."""
+    with modes.switched(grad=True):
+        xs = [item.detach() if isinstance(item, Value) else Value(item) for item in x]
+        start = now()
+        outputs = flatten(f(structure.build(xs)), "the function's result")[1]
+    ys = [y if isinstance(y, Value) else Value(y) for y in outputs]
+    if len(ys) != len(xs):
+        raise ValueError(f"root needs as many equations as unknowns: {len(ys)} for {len(xs)}")
+    steps = listing([*xs, *ys], since=start)
+    unknowns, residuals = ([steps.position[v.serial] for v in vs] for vs in (xs, ys))
+
+    # What has no slope in the unknowns is a leaf, whose own graph takes the gradient further.
+    pairs = zip(steps.ops, steps.operands, strict=True)
+    sloping = [() if op is ops.detach else operands for op, operands in pairs]
+    moves, needed = dependents(sloping, unknowns), {*unknowns, *residuals}
+    for step in reversed(range(len(moves))):
+        if moves[step] and step in needed:
+            needed.update(steps.operands[step])
+    new = {step: i for i, step in enumerate(sorted(needed))}
+    equations = Equations(
+        tuple(steps.ops[step] if moves[step] else None for step in new),
+        tuple(tuple(new[i] for i in steps.operands[step] if moves[step]) for step in new),
+        tuple(new[step] for step in unknowns),
+        tuple(new[step] for step in residuals),
+    )
+    return equations, [steps.items[step] for step in new]
+
+
+class _Trial(NamedTuple):
     """`f` at one point: its residuals, their Jacobian, and how far rounding may have moved them."""
 
-    def __init__(self, f: Function, structure: Structure, x: list[Any]) -> None:
-        self.x, before = x, now()
-        with modes.switched(grad=True):
-            xs = [item.detach() if isinstance(item, Value) else Value(item) for item in x]
-            start = now()
-            outputs = flatten(f(structure.build(xs)), "the function's result")[1]
-        ys = [y if isinstance(y, Value) else Value(y) for y in outputs]
-        if len(ys) != len(xs):
-            raise ValueError(f"root needs as many equations as unknowns: {len(ys)} for {len(xs)}")
-        steps = listing([*xs, *ys], since=start)
-        unknowns, residuals = (tuple(steps.position[v.serial] for v in vs) for vs in (xs, ys))
-        self._equations = Equations(tuple(steps.ops), tuple(steps.operands), unknowns, residuals)
-        self._operands = [
-            x[unknowns.index(step)] if step in unknowns else steps.items[step]
-            for step in self._equations.leaves()
-        ]
+    x: Vector
+    residuals: Vector
+    jacobian: tuple[Vector, ...]
+    noise: Vector
 
-        replayed = modes.current().recorder is not None and reaches_back(xs + ys, before)
-        items = steps.items if replayed else [peek(item) for item in steps.items]
-        moving = [step for step, mark in enumerate(dependents(steps.operands, unknowns)) if mark]
-        rows = self._equations.slopes(items, unknowns, moving)
-        self.residuals = [items[step] for step in residuals]
-        self.jacobian = [[row[moving.index(step)] for step in unknowns] for row in rows]
-        # Each step is rounded by a share of its own size, and the residual by that times the slope.
-        self._noise = [
-            sum(_rounding(slope, items[step]) for slope, step in zip(row, moving, strict=True))
-            for row in rows
-        ]
-
-    def settled(self, scale: list[Any]) -> bool:
+    def settled(self, scale: Vector) -> Any:
         """Whether rounding explains the residuals. Far below its `scale`, an unknown is 0."""
-        for residual, noise, row in zip(self.residuals, self._noise, self.jacobian, strict=True):
+        explained = []
+        for residual, noise, row in zip(self.residuals, self.noise, self.jacobian, strict=True):
             allowed = noise + _EPSILON * sum(map(_rounding, row, scale))
-            if not (residual == 0) | ((abs(residual) <= allowed) & (allowed < math.inf)):
-                return False
-        return True
+            explained.append((residual == 0) | ((abs(residual) <= allowed) & (allowed < math.inf)))
+        return _all(explained)
 
-    def step(self, other: "_Trial | None" = None) -> list[Any]:
+    def step(self, other: "_Trial | None" = None) -> Vector:
         """Newton's step from here, or from another point with the Jacobian here."""
         return solve(self.jacobian, [-residual for residual in (other or self).residuals])
 
-    def moved(self, step: list[Any], share: float = 1.0) -> list[Any]:
+    def moved(self, step: Vector, share: Any = 1.0) -> Vector:
         return [x + share * change for x, change in zip(self.x, step, strict=True)]
 
-    def answer(self) -> Any:
-        """This point with the slopes of a root: `Value`s, or floats if `f` captured none."""
-        xs = [op(*self._operands) for op in roots_of(self._equations)]
-        return xs if isinstance(xs[0], Value) else np.array(xs)
+
+def _trial(f: Function, structure: Structure, x: Vector) -> _Trial:
+    before = now()
+    equations, items = _traced(f, structure, x)
+    values = [item for item in items if isinstance(item, Value)]
+    if modes.current().recorder is None or not reaches_back(values, before):
+        items = [peek(item) for item in items]
+    unknowns = equations.unknowns
+    moving = [step for step, mark in enumerate(dependents(equations.operands, unknowns)) if mark]
+    rows = equations.slopes(items, unknowns, moving)
+    return _Trial(
+        tuple(x),
+        tuple(items[step] for step in equations.residuals),
+        tuple(tuple(row[moving.index(step)] for step in unknowns) for row in rows),
+        # Each step is rounded by a share of its own size, and the residual by that times the slope.
+        tuple(sum(map(_rounding, row, [items[step] for step in moving])) for row in rows),
+    )
 
 
-_Evaluate = Callable[[list[Any]], _Trial]
+_Evaluate = Callable[[Vector], _Trial]
 
 
-def _newton(at: _Evaluate, start: list[Any]) -> _Trial:
+def _newton(at: _Evaluate, start: Vector) -> Vector:
     """Halve each step until it leaves a shorter one, which does not depend on the units of `f`."""
-    here, steps = at(start), 0
-    while not here.settled(start):
-        step, share, steps = here.step(), 1.0, steps + 1
-        if not _length(step) < math.inf:
-            raise _failure("the slope is 0, or a number is not finite,", here)
-        if steps > _MOST_STEPS:
-            raise _failure(f"{_MOST_STEPS} steps ended", here)
-        there = at(here.moved(step))
-        while not (_length(here.step(there)) < _length(step) or there.settled(start)):
-            share /= 2
-            if share < 0.5**_MOST_HALVINGS:
-                raise _failure("no step makes progress", here)
-            there = at(here.moved(step, share))
-        here = there
+
+    def going(here: _Trial, share: Any, steps: Any) -> Any:
+        hopeful = (_length(here.step()) < math.inf) & (share >= _LEAST_SHARE)
+        return (here.settled(start) == 0) & hopeful & (steps < _MOST_STEPS)
+
+    def advance(here: _Trial, share: Any, steps: Any) -> tuple[Any, ...]:
+        step = here.step()
+        there = at(here.moved(step, share))
+        better = (_length(here.step(there)) < _length(step)) | there.settled(start)
+        return _choose(better, (there, 1.0, steps + 1), (here, share / 2, steps))
+
+    def failure() -> Exception:
+        if not _length(here.step()) < math.inf:
+            return _failure("the slope is 0, or a number is not finite,", here)
+        stuck = share < _LEAST_SHARE
+        return _failure("no step makes progress" if stuck else f"{_MOST_STEPS} steps ended", here)
+
+    here, share, _ = _repeat(going, advance, (at(start), 1.0, 0.0))
+    _insist(here.settled(start), failure)
     return _polished(at, here)
 
 
-def _bracketed(at: _Evaluate, a: Any, b: Any) -> _Trial:
+def _bracketed(at: _Evaluate, a: Any, b: Any) -> Vector:
     """Take Newton's step where it stays inside and shrinks quickly, and bisect where not."""
-    first, second = at([a]), at([b])
-    for end in (first, second):
-        if end.residuals[0] == 0:
-            return end
-    if first.residuals[0] > 0:
-        first, second = second, first
-    if not first.residuals[0] < 0 < second.residuals[0]:
-        raise ValueError(
-            f"f must change sign over the bracket, but is {_shown(first.residuals)} at "
-            f"{_shown(first.x)} and {_shown(second.residuals)} at {_shown(second.x)}"
-        )
-    (below,), (above,) = first.x, second.x
-    x, stride = 0.5 * below + 0.5 * above, abs(above - below)
-    while True:
-        here = at([x])
-        (residual,), (step,) = here.residuals, here.step()
+    (at_a,), (at_b,) = at([a]).residuals, at([b]).residuals
+    below, above, low, high = _choose(at_a > 0, (b, a, at_b, at_a), (a, b, at_a, at_b))
+    _insist(
+        (low == 0) | (high == 0) | ((low < 0) & (high > 0)),
+        lambda: ValueError(
+            f"f must change sign over the bracket, but is {_shown([low])} at {_shown([below])} "
+            f"and {_shown([high])} at {_shown([above])}"
+        ),
+    )
+    upwards = above > below
+
+    def found(here: _Trial) -> Any:
         # A pole is as uncertain as a root, but its slope runs against the change of sign.
-        rising = (here.jacobian[0][0] > 0) == (above > below)
-        if residual == 0 or (rising and here.settled([0.0])):
-            return _polished(at, here, lambda x: _between(x, a, b))
-        if residual != residual:
-            raise _failure("the function is NaN", here)
-        below, above = (x, above) if residual < 0 else (below, x)
-        if not (_between(x + step, below, above) and abs(step) < 0.5 * stride):
-            step = 0.5 * below + 0.5 * above - x
-        x, stride = x + step, abs(step)
-        if not _between(x, below, above):
-            raise _failure("the function jumps past 0", here)
+        rising = (here.jacobian[0][0] > 0) == upwards
+        return (here.residuals[0] == 0) | (rising & here.settled([0.0]))
+
+    def going(here: _Trial, inside: Any, *_: Any) -> Any:
+        return (found(here) == 0) & (here.residuals[0] == here.residuals[0]) & (inside != 0)
+
+    def advance(here: _Trial, _: Any, below: Any, above: Any, stride: Any) -> tuple[Any, ...]:
+        (x,), (residual,), (step,) = here.x, here.residuals, here.step()
+        below, above = _choose(residual < 0, (x, above), (below, x))
+        quick = _between(x + step, below, above) & (abs(step) < 0.5 * stride)
+        step = ops.where(quick, step, 0.5 * below + 0.5 * above - x)
+        inside = _between(x + step, below, above)
+        return at([ops.where(inside, x + step, x)]), inside, below, above, abs(step)
+
+    x = ops.where(at_a == 0, a, ops.where(at_b == 0, b, 0.5 * below + 0.5 * above))
+    here, inside, *_ = _repeat(going, advance, (at([x]), 1.0, below, above, abs(above - below)))
+    _insist(
+        found(here),
+        lambda: _failure("the function is NaN" if inside else "the function jumps past 0", here),
+    )
+    return _polished(at, here, lambda x: _between(x, a, b))
 
 
-def _polished(at: _Evaluate, here: _Trial, allowed: Function = lambda x: True) -> _Trial:
+def _polished(at: _Evaluate, here: _Trial, allowed: Function = lambda x: True) -> Vector:
     """One more step if it helps, as the bound on rounding is generous."""
     step = here.step()
-    if 0 < _length(step) < math.inf and allowed(here.moved(step)[0]):
-        there = at(here.moved(step))
-        if _length(here.step(there)) < _length(step):
-            return there
-    return here
+    moved, length = tuple(here.moved(step)), _length(step)
+    there = at(_choose((length < math.inf) & allowed(moved[0]), moved, here.x))
+    return _choose(_length(here.step(there)) < length, there.x, here.x)
+
+
+# Control flow that a recording can replay as one path.
+
+
+def _repeat(going: Function, advance: Function, state: tuple[Any, ...]) -> tuple[Any, ...]:
+    """`while going(*state): state = advance(*state)`."""
+    while not isinstance(more := going(*state), Value):
+        if not more:
+            return state
+        state = advance(*state)
+    return modes.current().recorder.repeat(going, advance, state)  # type: ignore[no-any-return]
+
+
+def _choose(condition: Any, a: T, b: T) -> T:
+    """`a if condition else b`, for numbers in tuples of one form."""
+    if not isinstance(condition, Value):
+        return a if condition else b
+    sides: Any = a, b
+    chosen: Any = (
+        getattr(a, "_make", tuple)(map(partial(_choose, condition), *sides))
+        if isinstance(a, tuple)
+        else ops.where(condition, *sides)
+    )
+    return cast(T, chosen)
+
+
+def _insist(holds: Any, error: Callable[[], Exception]) -> None:
+    """Raise unless a condition holds. Compiled, a row that fails it runs eagerly, and so raises."""
+    if isinstance(holds, Value):
+        modes.current().recorder.require(holds, frozenset())
+    elif not holds:
+        raise error()
+
+
+def _all(conditions: list[Any]) -> Any:
+    return reduce(operator.and_, conditions)
 
 
 def _rounding(slope: Any, number: Any) -> Any:
@@ -175,11 +250,11 @@ def _between(x: Any, a: Any, b: Any) -> Any:
     return ((a < x) & (x < b)) | ((b < x) & (x < a))
 
 
-def _length(vector: list[Any]) -> Any:
+def _length(vector: Vector) -> Any:
     return sum(map(abs, vector))
 
 
-def _shown(numbers: list[Any]) -> str:
+def _shown(numbers: Vector) -> str:
     text = ", ".join(f"{number:.10g}" for number in numbers)
     return text if len(numbers) == 1 else f"[{text}]"
 

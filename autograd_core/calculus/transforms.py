@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core import modes
+from autograd_core.arrays.outside import call_explaining
 from autograd_core.arrays.protocols import Array
 from autograd_core.backward import deltas
 from autograd_core.calculus import forward
@@ -108,7 +109,7 @@ class _Call:
         self.start, mode = now(), modes.current()
         with nullcontext() if mode.grad else modes.switched(grad=True):
             self.xs = _fresh(point)
-            result = f(self.x_structure.build(self.xs), *args, **kwargs)
+            result = call_explaining(f, self.x_structure.build(self.xs), *args, **kwargs)
         if has_aux:
             result, self.extras = split_extras(result)
         if isinstance(result, Value):

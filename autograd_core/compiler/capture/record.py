@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from autograd_core import modes
+from autograd_core.arrays.outside import call_explaining
 from autograd_core.blame import Line, is_library, user_line
 from autograd_core.calculus.reverse import dependents
 from autograd_core.calculus.structure import Structure, flatten, map_values
@@ -17,6 +18,7 @@ from autograd_core.calculus.transforms import Function, split_extras
 from autograd_core.compiler.capture.feed import Feed
 from autograd_core.compiler.capture.python import interpreter
 from autograd_core.compiler.capture.recorder import Escape, Guard, Raises, Recorder
+from autograd_core.compiler.capture.symbolic import searching
 from autograd_core.compiler.capture.symbolic.control import Control, Plan
 from autograd_core.compiler.capture.symbolic.draws import Draws
 from autograd_core.compiler.capture.symbolic.numbers import Number
@@ -158,6 +160,7 @@ def _attempt(
     control = Control(recorder, plan)
     draws = Draws(control.heap, recorder.position)
     recorder.next_position = draws.next_position
+    recorder.repeat = partial(searching.repeat, control)
     with modes.switched(grad=True, recorder=recorder, detector=None):
         tabler = Tabler(control, feed)
         given = [subject.structure.build(recorder.inputs), *tabler.arguments()]
@@ -167,7 +170,7 @@ def _attempt(
         casts: dict[int, type] = {}
         live: list[Any] = []
         if plan.native is not None:
-            result = subject.f(*given)
+            result = call_explaining(subject.f, *given)
         else:
             result, live = _interpreted(subject.f, given, tabler, casts)
     if recorder.refusal is not None:

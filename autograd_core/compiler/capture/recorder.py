@@ -21,6 +21,7 @@ import numpy as np
 
 from autograd_core import modes, ops
 from autograd_core.blame import Line, user_line
+from autograd_core.compiler.callbacks import called_back
 from autograd_core.compiler.capture.evaluate import Evaluator
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.graph import (
@@ -141,9 +142,11 @@ class Recorder:
         self.line: Callable[[], Line] = user_line
         self.follow: Callable[[Any], Any] = lambda f: f
         self.captures: Callable[[Hashable], bool] = lambda origin: False
+        self.repeat: Callable[..., Any]  # Captures a loop of the library's own.
         self.captured: list[Value] = []
         self.tests: list[int] = []  # The node that each guard tests.
         self.vetted: dict[Op, Hashable] = {}
+        self._native: dict[Op, Op] = {}
         self._specials: dict[int, _Special] = {}
         self._everywhere: set[int] = set()
         self._passes = True  # Whether this run meets its own requirements so far.
@@ -151,7 +154,7 @@ class Recorder:
 
     # What the engine calls.
 
-    def created(self, event: object) -> None:
+    def created(self, event: Any) -> None:
         events = self.body.events
         events.append(event)
         if len(events) > MAX_OPS:
@@ -160,6 +163,9 @@ class Recorder:
                 f"recording stopped at its limit of {MAX_OPS:,} operations, at {self.line()}. "
                 "Is there a loop that never ends?"
             )
+        op = event.rule if isinstance(event, Value) else OPAQUE
+        if op is not OPAQUE and not op.builtin and self.vet(op) is not op:
+            self.require(event == event, frozenset())  # A callback that raises gives NaN.
 
     def tested(self, condition: Value, outcome: float) -> None:
         if self.regions:
@@ -174,6 +180,16 @@ class Recorder:
             f"the function {what} at {self.line()}, and a recording cannot replay that. "
             "Compute with the Value itself; v.detach() gives its number without the gradient"
         )
+
+    def vet(self, op: Op) -> Op:
+        """Note the rules of a user's op, and give the op that native code is to compute."""
+        if op not in self._native:
+            found = [op]
+            for own in found:
+                self.vetted[own], used = definition(own)
+                found += [x for x in dict.fromkeys(used) if not x.builtin and x not in found]
+            self._native[op] = op if all(map(self.vetted.get, found)) else called_back(op)
+        return self._native[op]
 
     # What capture calls.
 
@@ -405,7 +421,7 @@ class _Translation:
         wide: Callable[[Sequence[Any]], None] = lambda _: None,
     ) -> None:
         self._graph, self._nodes, self._leaf, self._wide = graph, nodes, leaf, wide
-        self._specials, self._vetted = recorder._specials, recorder.vetted
+        self._specials, self._vet = recorder._specials, recorder.vet
 
     def add(self, events: list[Any], other: Callable[[Any], None] = lambda _: None) -> None:
         graph, nodes = self._graph, self._nodes
@@ -436,13 +452,6 @@ class _Translation:
             nodes.append(node)
         return tuple(nodes)
 
-    def _vet(self, op: Op) -> Op:
-        if not op.builtin and op not in self._vetted:
-            self._vetted[op], used = definition(op)
-            for inner in used:
-                self._vet(inner)
-        return op
-
 
 def recording() -> Recorder:
     """The recorder of this thread or task."""
@@ -462,13 +471,13 @@ def _linked(number: float, operands: list[Operand]) -> Value:
 
 
 def definition(op: Op) -> tuple[Hashable, list[Op]]:
-    """What the rules of a user's op come to, and the ops they use. Refuses opaque rules."""
+    """What the rules of a user's op come to, or None if they need floats, and the ops they use."""
     scratch = Graph()
     *operands, result = [Term(scratch, scratch.add(INPUT)) for _ in range(op.arity + 1)]
     try:
         slopes = op.slopes(operands, result, [True] * op.arity)
         rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
         nodes = [scratch.node(rule) for rule in rules if rule is not None]
-    except TypeError as error:
-        raise ReplayError(str(op.refusal("be compiled", error))) from error
+    except (TypeError, AttributeError, ValueError):
+        return None, []
     return (scratch.key(), *nodes), [kind for kind in scratch.kinds if isinstance(kind, Op)]

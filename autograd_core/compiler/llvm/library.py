@@ -1,4 +1,4 @@
-"""Calls from native code into the C library and SciPy's special functions."""
+"""Calls from native code into the C library, SciPy's special functions and users' rules."""
 
 import ctypes
 import functools
@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from autograd_core.compiler.callbacks import Callback
+from autograd_core.compiler.llvm.interpreter import call_python
 from autograd_core.compiler.llvm.ir import Function, pointer
 from autograd_core.op import Op
 from autograd_core.special import scipy_ufunc
@@ -16,6 +18,8 @@ _CALLBACKS: list[Any] = []  # Code that has their addresses may run at any time.
 def call_library(f: Function, op: Op, operands: Sequence[str]) -> str:
     """Write the call that computes an op on scalar registers."""
     arguments = [f"double {x}" for x in operands]
+    if isinstance(op, Callback):
+        return call_python(f, op.value, arguments)
     if not op.scipy:
         return f.call(op.libm, *arguments, returns="double")
     return f.call(pointer(_address(op.scipy, op.arity)), *arguments, "i32 0", returns="double")

@@ -6,8 +6,7 @@ fails a guard, so nobody sees it.
 
 import ctypes
 import functools
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -17,6 +16,13 @@ from numpy.typing import NDArray
 
 from autograd_core import ops
 from autograd_core.compiler.graph import GATHER, LOAD, READ, SCATTER, Kind
+from autograd_core.compiler.llvm.interpreter import (
+    State,
+    holding_the_gil,
+    postpone_exception,
+    python,
+    stop,
+)
 from autograd_core.compiler.llvm.ir import Function, Int, place, pointer
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.passes.products import padded
@@ -27,16 +33,6 @@ _ZEROS, _NOWHERE = np.zeros(32), np.zeros(32)  # To read, and to write, in place
 
 STOP = ctypes.c_int64()
 """While this is not 0, native loops on every thread end early."""
-
-
-class State(ctypes.Structure):
-    """What a thread's native code keeps besides its slots. An `Array` for each one follows it."""
-
-    _fields_ = (
-        ("tables", ctypes.c_void_p),
-        ("fuel", ctypes.c_int64),
-        ("stopped", ctypes.c_int64),  # By Ctrl-C, or for want of memory.
-    )
 
 
 class Array(ctypes.Structure):
@@ -238,47 +234,24 @@ class Memory:
         return name
 
 
-def _stop(f: Function) -> None:
-    f.store(1, "%state", place(State, "stopped"))
-    f.store(-1, "%state", place(State, "fuel"))
-
-
-def python(f: Function, name: str, *arguments: str, returns: str = "void") -> str:
-    """Call a function of Python's C interface."""
-    address = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-    return f.call(pointer(address), *arguments, returns=returns)
-
-
-@contextmanager
-def _holding_the_gil(f: Function) -> Iterator[None]:
-    before = python(f, "PyGILState_Ensure", returns="i32")
-    yield
-    python(f, "PyGILState_Release", f"i32 {before}")
-
-
 def _write_refuel(f: Function) -> None:
     told = f.let(f"load atomic i64, ptr {pointer(ctypes.addressof(STOP))} monotonic, align 8")
     stopped = f.let(f"or i64 {told}, {f.load('%state', place(State, 'stopped'))}")
     with f.when(f.test(stopped, "ne", 0)):
-        _stop(f)
+        stop(f)
         f.leave("i1 false")
     f.store(_FUEL, "%state", place(State, "fuel"))
-    with _holding_the_gil(f):
+    with holding_the_gil(f):
         quiet = f.let(f"icmp eq i32 {python(f, 'PyErr_CheckSignals', returns='i32')}, 0")
         with f.when(f.let(f"xor i1 {quiet}, true")):
-            # An exception cannot leave native code, so Python is to raise its like afterwards.
-            thread = python(f, "PyThread_get_thread_ident", returns="i64")
-            raised = python(f, "PyErr_Occurred", returns="ptr")
-            python(f, "PyThreadState_SetAsyncExc", f"i64 {thread}", f"ptr {raised}", returns="i32")
-            python(f, "PyErr_Clear")
-            _stop(f)
+            postpone_exception(f)
     f.do(f"ret i1 {quiet}")
 
 
 def _write_grow(f: Function, width: int) -> None:
     def give_up_if(condition: str) -> None:
         with f.when(condition):
-            _stop(f)
+            stop(f)
             f.leave(f"ptr {pointer(_NOWHERE.ctypes.data)}")
 
     def size(entries: Int) -> str:
@@ -290,7 +263,7 @@ def _write_grow(f: Function, width: int) -> None:
     with f.when(f.test(after, "sgt", f.load(room))):
         more = f.mul(after, 2)
         owner = f"ptr {f.load('%array', place(Array, 'owner'), 'ptr')}"
-        with _holding_the_gil(f):
+        with holding_the_gil(f):
             status = python(f, "PyByteArray_Resize", owner, size(more), returns="i32")
             python(f, "PyErr_Clear")
             f.store(python(f, "PyByteArray_AsString", owner, returns="ptr"), start, 0, "ptr")

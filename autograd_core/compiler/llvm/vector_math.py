@@ -34,7 +34,7 @@ class VectorLanes(Lanes):
         self.inline = inline  # Otherwise each function is written once in the module, and called.
 
     def library(self, op: Op, operands: Sequence[str]) -> str:
-        if self.width == 1:
+        if self.width == 1 or not op.builtin:
             return super().library(op, operands)
         if self.inline and op in _FUNCTIONS and op not in (ops.sin, ops.cos):
             return self._expand(op, operands)

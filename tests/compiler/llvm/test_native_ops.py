@@ -75,7 +75,8 @@ def test_a_users_op_compiles_to_any_order():
 
 
 @pytest.mark.parametrize("value", [math.lgamma, lambda x: x if x > 0 else 0.0])
-def test_an_opaque_op_is_refused_by_name(value):
+def test_an_opaque_op_is_called_back(value):
     opaque = ac.primitive("opaque", value, lambda x, y: 1.0)
-    with pytest.raises(ac.ReplayError, match="'opaque' cannot be compiled"):
-        ac.compile(opaque, 2.0)
+    twice = ac.primitive("twice", lambda x: 2 * opaque(x), lambda x, y: 2.0)
+    assert ac.compile(opaque, 2.0).value_and_grad(3.0) == (value(3.0), 1)
+    assert ac.compile(twice, 2.0).value_and_grad(3.0) == (2 * value(3.0), 2)

@@ -15,6 +15,7 @@ import numpy as np
 
 from autograd_core import functions, modes
 from autograd_core.blame import is_library
+from autograd_core.calculus.roots import root
 from autograd_core.calculus.transforms import Transformed
 from autograd_core.compiler.capture.arrays.wholes import Wholes
 from autograd_core.compiler.capture.python.folds import Folds
@@ -212,6 +213,8 @@ class Calls:
         if isinstance(f, Transformed):
             f = copy.copy(f)
             f._f = self.follow(f._f, flat=True)
+        elif f is root and args:
+            args = [self.follow(args[0], flat=True), *args[1:]]
         elif f is modes.scoped:
             args = [self.follow(x) if self.is_users(x) else x for x in args]
         elif package != "nn":
