@@ -23,7 +23,7 @@ __all__ = ["LinAlgError", "cholesky", "det", "inv", "norm", "slogdet", "solve"]
 
 Rows = list[list[Any]]
 
-_LARGEST_COMPILED = 32  # The time to compile grows with the cube of the side.
+_LARGEST_COMPILED = 32  # In scalars, the time to compile grows with the cube of the side.
 
 
 class SlogdetResult(NamedTuple):
@@ -130,7 +130,9 @@ def _stacked(f: Callable[[Rows], Any], matrices: Objects, shape: tuple[int, ...]
     refused = recorder is not None and side > _LARGEST_COMPILED
     if refused:
         recorder.leaked(
-            f"factors a matrix of side {side}, where only eager mode goes past {_LARGEST_COMPILED},"
+            f"factors a matrix of side {side} in scalars",
+            f"Past a side of {_LARGEST_COMPILED} that takes LAPACK, which is for one matrix at a "
+            "time, in code that is captured, and outside no_grad, ac.grad and ac.root",
         )
     with modes.switched(recorder=None) if refused else nullcontext():
         for index in np.ndindex(matrices.shape[:-2]) if result.size else ():

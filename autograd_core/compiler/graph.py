@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 from autograd_core import ops
 from autograd_core.calculus.symbol import Symbol
+from autograd_core.compiler.array_calls import Call
 from autograd_core.op import Op, as_float
 
 
@@ -25,7 +26,7 @@ class Kind(Enum):
     READ = auto()  # (index) Which table of plain numbers to read.
     # Each row has arrays of its own, which start as zeros. These nodes keep their order.
     LOAD = auto()  # (index) The array's name.
-    STORE = auto()  # (index, number, condition) The array's name.
+    STORE = auto()  # (index, number, condition) The array's name, or a `Call` that fills some.
     GATHER = auto()  # (which captured Value) `WEIGHTS`.
     SCATTER = auto()  # (which captured Value, term of its gradient, condition) `WEIGHTS`.
     ACCUMULATE = auto()  # (term) Where in the sums it is added up over the rows.
@@ -151,8 +152,9 @@ class Graph:
         return {
             name
             for graph in self.nested()
-            for kind, name in zip(graph.kinds, graph.details, strict=True)
+            for kind, detail in zip(graph.kinds, graph.details, strict=True)
             if kind is LOAD or kind is STORE or kind is GATHER or kind is SCATTER
+            for name in ([x.name for x in detail.buffers] if type(detail) is Call else [detail])
         }
 
     @property

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import (
     CONSTANT,
     ELEMENT,
@@ -33,7 +36,12 @@ class Evaluator:
             return float(table[int(operands[0])]) if 0 <= operands[0] < len(table) else 0.0
         if kind is LOAD:
             return self._arrays[detail].get(operands[0], 0.0)
-        if kind is STORE and operands[2]:
+        if type(detail) is Call and operands[2]:
+            found = [(self._arrays[buffer.name], range(buffer.size)) for buffer in detail.buffers]
+            arrays = [np.array([array.get(i, 0.0) for i in places]) for array, places in found]
+            detail.run(arrays)
+            found[-1][0].update(enumerate(arrays[-1].tolist()))
+        elif kind is STORE and operands[2]:
             self._arrays[detail][operands[0]] = operands[1]
         return otherwise
 

@@ -42,6 +42,7 @@ from autograd_core.value import Value, link, now, peek
 
 MAX_OPS = 2_000_000
 _LONG = 10**7  # A bound on the trips that is higher than this is as good as none.
+_DETACH = "Compute with the Value itself; v.detach() gives its number without the gradient"
 
 Origins = frozenset[Hashable]
 """The loops, tests and arguments whose capture made something symbolic."""
@@ -173,12 +174,12 @@ class Recorder:
         else:
             self.created(_Test(condition, Guard(outcome, self.line(), None, len(self.tables))))
 
-    def leaked(self, what: str) -> None:
+    def leaked(self, what: str, advice: str = "") -> None:
         if self.regions:  # Only a path that really does so is to be refused.
             self.leave_region(f"it {what}")
         self.refusal = self.refusal or (
             f"the function {what} at {self.line()}, and a recording cannot replay that. "
-            "Compute with the Value itself; v.detach() gives its number without the gradient"
+            + (advice or _DETACH)
         )
 
     def vet(self, op: Op) -> Op:

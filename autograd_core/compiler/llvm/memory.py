@@ -15,9 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_core import ops
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GATHER, LOAD, READ, SCATTER, Kind
 from autograd_core.compiler.llvm.interpreter import (
     State,
+    call_python,
     holding_the_gil,
     postpone_exception,
     python,
@@ -159,6 +161,9 @@ class Memory:
     def write(self, kind: Kind, name: Any, index: Register, number: str, condition: str) -> None:
         """A `STORE` or `SCATTER`, in the lanes where the condition holds, if there is one."""
         lanes, scalar, f = self.lanes, self.scalar, self.f
+        if type(name) is Call:
+            self._call(name, lanes.number(condition))
+            return
         if not index.wide and kind is not SCATTER:
             if not condition:
                 lanes.store(number, self._target(name, self._first(index)))
@@ -185,6 +190,21 @@ class Memory:
     def _first(self, index: Register) -> str:
         lanes = self.lanes if index.wide else self.scalar
         return index.whole or self.f.whole(lanes.lane(index.name, 0))
+
+    def _call(self, call: Call, condition: str) -> None:
+        lanes, scalar, f = self.lanes, self.scalar, self.f
+        run = functools.partial(call.run_in_lane, lanes.width)
+        self.layout.referenced.append(run)
+        with f.loop(lanes.width) as loop:
+            holds = lanes.lane(condition, loop.index) if lanes.width > 1 else condition
+            with f.when(scalar.mask(holds)):
+                arguments = ["double " + f.let(f"sitofp i64 {loop.index} to double")]
+                for buffer in call.buffers:
+                    self._target(buffer.name, scalar.constant(buffer.size - 1))
+                    owner = f.load(self._array(buffer.name), place(Array, "owner"), "ptr")
+                    arguments.append(f"ptr {owner}")
+                with f.when(f.let(f"xor i1 {self.stopped()}, true")):
+                    call_python(f, run, arguments)
 
     def _array(self, name: Hashable) -> str:
         arrays = self.layout.arrays

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import Reverse, masked, sent
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import (
     ELEMENT,
     GATHER,
@@ -127,7 +128,7 @@ class Sweep(Reverse):
         graph, shared, kind = self._graph, self._shared, old.kinds[node]
         if kind is not LOOP:
             copy = graph.copy_node(old, node, self.copies)
-            if kind is STORE and old.details[node] in shared.arrays:
+            if kind is STORE and _written(old.details[node]) in shared.arrays:
                 self._effects.append(copy)
             return copy
         loop: Loop = old.details[node]
@@ -215,7 +216,7 @@ class Sweep(Reverse):
         elif kind is LOOP:
             self._visit_loop(step)
         elif kind is LOAD or kind is STORE or kind is GATHER:
-            if detail in self._shared.arrays:
+            if _written(detail) in self._shared.arrays:
                 self._visit_array(step, graph.node(delta), graph.node(live))
         elif kind is not READ:
             super().visit(step, delta, live)
@@ -242,6 +243,9 @@ class Sweep(Reverse):
             graph.add(SCATTER, (index, delta, live), WEIGHTS)
             return
         self._shared.exact = False
+        if type(call := graph.details[node]) is Call:
+            graph.add(STORE, (index, *rest), call.backward("deltas", self._number))
+            return
         name = graph.details[node], "deltas", self._number
         held = graph.add(LOAD, (index,), name)
         if graph.kinds[node] is LOAD:
@@ -296,6 +300,11 @@ class Sweep(Reverse):
         builder.tangents = set(deltas.values())
         builder.finish()
         return {i: builder.result(variable) for i, variable in deltas.items()}
+
+
+def _written(detail: Any) -> Hashable:
+    """The array that a `STORE` writes to."""
+    return detail.writes[0].name if type(detail) is Call else detail
 
 
 def _places(trip: Term, saved: list[int]) -> list[int]:

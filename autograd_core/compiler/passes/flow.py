@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from autograd_core import ops
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import (
     ELEMENT,
     GATHER,
@@ -102,6 +103,11 @@ class Flow:
                 behind[:] = [self._results[loop.body][detail], *([] if self._slopes else behind)]
             elif kind is LOAD or kind is GATHER:
                 behind[:] = [self._array(detail), *([] if self._slopes else behind)]
+            elif type(detail) is Call:
+                reads = [self._array(buffer.name) for buffer in detail.reads]
+                behind[:] = reads if self._slopes else reads + behind + loops
+                for buffer in detail.writes:
+                    self._behind[self._array(buffer.name)].append(start + node)
             elif kind is STORE or kind is SCATTER:
                 behind[:] = behind[1:2] if self._slopes else behind + loops
                 if kind is STORE:

@@ -8,6 +8,7 @@ from typing import Any
 from autograd_core import ops
 from autograd_core.calculus.forward import tangent
 from autograd_core.calculus.reverse import Reverse, dependents, sent
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import (
     ELEMENT,
     GOING,
@@ -67,6 +68,9 @@ class Forward:
             elif kind is LOOP:
                 copy, wide[node] = self.loop(detail, [copies[x] for x in operands], behind)
             else:
+                if type(detail) is Call and detail.writes[0].name in self.arrays:
+                    for direction in range(self.directions):
+                        new.add(STORE, tuple(copies[x] for x in operands), detail.along(direction))
                 copy = new.copy_node(old, node, copies)
                 if kind is ELEMENT:
                     found = wide[operands[0]][detail]

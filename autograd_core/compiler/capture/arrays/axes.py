@@ -254,8 +254,7 @@ def matmul(work: Fields, a: Any, b: Any) -> Field:
         return _value(functions.dot([x for x, _ in pairs], [y for _, y in pairs]))
 
     # Where one side is a real array of Values, there is a node for each term already.
-    real = any(isinstance(x, np.ndarray) and x.dtype == object for x in (a, b))
-    if type(length) is int and (real or not is_long(length)):
+    if type(length) is int and (left.real or right.real or not is_long(length)):
         return Field(shape, element)
     terms = Field((*shape, length), lambda read, i: operator.mul(*factors(read, i[:-1], i[-1])))
     return reduced(np.add, work, terms, -1)

@@ -84,7 +84,7 @@ class Fields:
             item = flat[place] if type(place) is int else self.indexer.get(self.site, flat, place)
             return item if isinstance(item := value_of(item), Value) else Value(item)
 
-        return Field(items.shape, element, thing.dtype.kind if kind is Selector else "O")
+        return Field(items.shape, element, thing.dtype.kind if kind is Selector else "O", True)
 
     def _of_numbers(self, thing: Any, grid: Grid) -> Field:
         length = grid.length
@@ -98,9 +98,9 @@ class Fields:
 
         return Field((length, *grid.layout.row), element, np.dtype(grid.layout.kind).kind)
 
-    def result(self, field: Field, call: Callable[..., Any]) -> Any:
+    def result(self, field: Field, call: Callable[..., Any], lazily: bool) -> Any:
         """A field as the function gets it: lazy if it is long, and otherwise real."""
-        if any(map(is_long, field.shape)):
+        if lazily and any(map(is_long, field.shape)):
             return self.heap.own(Lazy(field, self.origins, call))
         read = Reader(self.origins)
         items = [read(field, index) for index in np.ndindex(field.shape)]
@@ -195,7 +195,11 @@ class Fields:
             def write(index: Index) -> None:
                 log.write(flattened(index, field.shape), Reader(self.origins)(field, index))
 
-            self.each(field.shape, write)
+            if field.real:
+                for index in np.ndindex(field.shape):
+                    write(index)
+            else:
+                self.each(field.shape, write)
             field.stored = stored = Stored(log, *here)
         return stored.log  # type: ignore[no-any-return]
 

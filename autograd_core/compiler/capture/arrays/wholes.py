@@ -13,7 +13,7 @@ from autograd_core import functions, modes
 from autograd_core.arrays import routines
 from autograd_core.arrays.protocols import UFUNCS, Array, Selector
 from autograd_core.arrays.ufuncs import Elementwise
-from autograd_core.compiler.capture.arrays import axes
+from autograd_core.compiler.capture.arrays import axes, matrices
 from autograd_core.compiler.capture.arrays.fields import LONG, Fields, size
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.objects import DataMethod
@@ -81,6 +81,7 @@ def _same(x: Any) -> Any:
 
 
 _RULES: dict[Any, Rule] = {
+    **matrices.RULES,
     operator.getitem: axes.subscript,
     np.shape: lambda work, a: work.of(a).shape,
     np.ndim: lambda work, a: len(work.of(a).shape),
@@ -114,7 +115,7 @@ _RULES: dict[Any, Rule] = {
 _VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag
 _JOINS = np.stack, np.column_stack, np.vstack, np.hstack, np.concatenate, np.array, routines.array
 _CALLABLES = np.ufunc, Op, BuiltinFunctionType, type(np.sum), type(_same), type(functions.sum)
-_ARRAYS = frozenset([Lazy, Data, Grid, np.ndarray, list, tuple])
+_ARRAYS = frozenset([Lazy, Data, Grid, np.ndarray, Array, list, tuple])
 
 
 class Wholes:
@@ -137,10 +138,12 @@ class Wholes:
             if Data in map(type, operands) and all(map(is_static, operands)):
                 return self._joined(f, operands, args[1:], kwargs)
         control, lazy = self._control, [x for x in operands if type(x) is Lazy]
-        if not (lazy or _is_worth_a_loop(f, operands)):
+        lapack = f in matrices.RULES and _is_worth_lapack(operands)
+        if not (lazy or lapack or _is_worth_a_loop(f, operands)):
             return []
         rule, line = _rule(f), control.line
-        if rule is None or line in control.plan.banned or control.flat or not modes.current().grad:
+        lazily = line not in control.plan.banned
+        if rule is None or not (lazily or lapack) or control.flat or not modes.current().grad:
             if rule is not None and control.plan.banned.get(line):
                 control.note(line, "a Value for each element")
             return []
@@ -151,7 +154,7 @@ class Wholes:
             return []
         control.joined = True
         found = rule(work, *args, **kwargs)
-        result = work.result(found, self._on_lazy) if type(found) is Field else found
+        result = work.result(found, self._on_lazy, lazily) if type(found) is Field else found
         if f in _VIEWS and not numbers.is_scalar(result):
             control.heap.freeze(result, work.origins)  # A change would have to show in both.
             if args and type(args[0]) is Lazy:
@@ -203,3 +206,11 @@ def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
     if f is operator.getitem and type(operands[0]) is not Array:
         return False
     return longest > LONG and 0 < 2 * values <= longest
+
+
+def _is_worth_lapack(operands: list[Any]) -> bool:
+    """Whether the first is one large matrix, and there are `Value`s."""
+    first = operands[0].real if type(operands[0]) is Data else operands[0]
+    shape = first.shape if isinstance(first, (np.ndarray, Lazy)) else ()
+    large = len(shape) == 2 and numbers.sample(shape[0]) > matrices.LARGE
+    return large and not {Lazy, Array}.isdisjoint(map(type, operands))

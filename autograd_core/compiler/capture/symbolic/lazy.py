@@ -29,6 +29,7 @@ class Field:
     shape: Index
     formula: Callable[["Reader", Index], Value]
     kind: str = "O"  # NumPy's letter for its type.
+    real: bool = False  # Whether each element is a `Value` already.
     stored: Any = None  # Where native code has its elements, if it has.
 
     @property

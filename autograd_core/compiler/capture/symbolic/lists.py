@@ -45,6 +45,11 @@ class Log:
     version: int = 0  # Counts the changes to those two.
     steps: int = 0  # The ops of the loops that wrote to it.
 
+    @property
+    def array(self) -> Hashable:
+        """The name of the array that has the numbers."""
+        return self.name, "numbers"
+
     def write(self, index: Any, item: Any, home: Body | None = None) -> None:
         """Put an item in its place."""
         try:
@@ -60,7 +65,7 @@ class Log:
             seen = self.kinds[i] | kinds_of(x), self.boxed[i] or boxed(x) is not False
             self.version += seen != (self.kinds[i], self.boxed[i])
             self.kinds[i], self.boxed[i] = seen
-            recording().store((self.name, "numbers"), place, value_of(x), home)
+            recording().store(self.array, place, value_of(x), home)
             recording().store((self.name, "boxed"), place, value_of(boxed(x)), home)
 
     def read(self, index: Any) -> Any:
@@ -72,7 +77,7 @@ class Log:
         for place, kinds, ever, example in zip(
             self._places(index), self.kinds, self.boxed, examples, strict=True
         ):
-            value = special(LOAD, [place], (self.name, "numbers"), sample(example))
+            value = special(LOAD, [place], self.array, sample(example))
             mixed = ever and bool(kinds)
             flag = special(LOAD, [place], (self.name, "boxed"), 1.0) if mixed else ever
             scalars.append(number(value, kinds, self.origins, flag))
