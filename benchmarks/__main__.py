@@ -11,10 +11,12 @@ from dataclasses import replace
 
 from benchmarks import compiled, eager, everyday, loops, report, training
 from benchmarks.harness import OURS, Case, compare, footprint, fresh
+from benchmarks.programs import arrays
 from benchmarks.programs import cases as programs
 from benchmarks.students import cases as students
 
 GROUPS = eager, training, students, compiled, programs, loops, everyday
+GROUPS = eager, training, compiled, programs, arrays, loops, everyday
 CASES = [case for group in GROUPS for case in group.CASES]
 
 

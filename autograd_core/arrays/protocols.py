@@ -123,6 +123,39 @@ for _name in "argmax", "argmin", "argsort", "dot", "round", "searchsorted":
     setattr(Array, _name, _as_function(_name))  # ndarray's own would bypass the protocols.
 
 
+def _arithmetic(name: str, ufunc: Any, reflected: bool) -> Any:
+    """An operator that skips the protocols where NumPy's own loop over objects is right."""
+    usual, quietly = getattr(np.ndarray, name), np.errstate(all="ignore")(ufunc)
+
+    def method(self: Array, other: Any) -> Any:
+        kind, own, operand = type(other), self.view(np.ndarray), other
+        if kind is int:
+            operand = float(other)
+        elif ufunc is np.power or not (kind is float or kind is Array or _is_plain(other)):
+            return usual(self, other)  # A float to a fractional power may be complex.
+        elif kind is not float:
+            operand = np.asarray(other)
+        if own.ndim and own.dtype.hasobject:
+            try:
+                return (quietly(operand, own) if reflected else quietly(own, operand)).view(Array)
+            except ArithmeticError:  # Two floats have met, on which Python raises.
+                pass
+        return usual(self, other)
+
+    return method
+
+
+def _is_plain(x: Any) -> bool:
+    """Whether it is an array of float64s, or a `Value`."""
+    return x.dtype.char == "d" if type(x) is np.ndarray else hasattr(type(x), "serial")
+
+
+Array.__pow__ = _arithmetic("__pow__", np.power, False)  # type: ignore[method-assign]
+for _name, _ufunc in zip(("add", "sub", "mul", "truediv"), _OPERATORS, strict=True):
+    for _method in f"__{_name}__", f"__r{_name}__":
+        setattr(Array, _method, _arithmetic(_method, _ufunc, _method != f"__{_name}__"))
+
+
 class Selector(NDArrayOperatorsMixin):
     """A mask or an array of indices that was computed from `Value`s, and so still holds them.
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core import ops, special
 from autograd_core.arrays.protocols import (
@@ -18,6 +19,7 @@ from autograd_core.arrays.protocols import (
     kinds,
     numpys_own,
     objects,
+    unsupported,
 )
 from autograd_core.arrays.ufuncs import delivered
 from autograd_core.functions import scalars
@@ -75,6 +77,47 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = _where(condition, choice, default)
     return default
+
+
+@implements(np.piecewise)
+def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **options: Any) -> Any:
+    """Each function is given all of `x`, so that the choice needs no guard."""
+    x = array(x)
+    lone = not isinstance(condlist, (list, tuple)) and np.ndim(condlist) <= x.ndim
+    conditions = [condlist] if lone else list(condlist)
+    if len(funclist) - len(conditions) not in (0, 1):
+        raise ValueError(
+            f"piecewise has {len(conditions)} conditions for {len(funclist)} functions"
+        )
+    pieces = [f(handed(x), *args, **options) if callable(f) else f for f in funclist]
+    otherwise = pieces.pop() if len(pieces) > len(conditions) else 0.0
+    # Where several conditions hold, the last counts.
+    return _select(
+        conditions[::-1], pieces[::-1], handed(np.broadcast_to(objects(otherwise), x.shape).copy())
+    )
+
+
+@implements(np.gradient)
+def _gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    f = array(f)
+    axes = normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
+    if edge_order != 1:
+        raise unsupported(f"np.gradient with edge_order={edge_order}")
+    if len(spacings) < 2 and not any(map(np.ndim, spacings)):
+        spacings = (spacings or (1.0,)) * len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient got {len(spacings)} spacings for {len(axes)} axes")
+    found = []
+    for along, spacing in zip(axes, spacings, strict=True):
+        rises = np.diff(np.moveaxis(f, along, -1))
+        steps = np.diff(array(spacing)) if np.ndim(spacing) else array([spacing] * rises.shape[-1])
+        if not steps.size or steps.shape != rises.shape[-1:]:
+            raise ValueError("gradient needs two or more points on an axis, and a place for each")
+        slopes, before, after = rises / steps, steps[:-1], steps[1:]
+        inner = (after * slopes[..., :-1] + before * slopes[..., 1:]) / (before + after)
+        whole = np.concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1)
+        found.append(np.moveaxis(whole, -1, along))
+    return found[0] if len(found) == 1 else tuple(found)
 
 
 @implements(np.dot)

@@ -9,7 +9,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core import functions, ops, special
-from autograd_core.arrays.protocols import UFUNCS, Objects, Selector, each, handed, kinds, objects
+from autograd_core.arrays.protocols import (
+    UFUNCS,
+    Array,
+    Objects,
+    Selector,
+    each,
+    handed,
+    kinds,
+    objects,
+)
 from autograd_core.op import TABLE, Op
 from autograd_core.value import Value
 
@@ -37,6 +46,8 @@ class Elementwise:
                 return self.scalar(*inputs)
             if Selector not in types:
                 return handed(self._map(inputs), self.dtype)
+        if method == "reduce" and self.name == "add" and _is_whole_sum(inputs[0], options):
+            return functions.sum(inputs[0].ravel().tolist())
         if method == "__call__" and self.name in _ON_MASKS and kinds(inputs) == {"b"}:
             return UFUNCS[_ON_MASKS[self.name]](method, inputs, options)
         if method == "at":
@@ -101,6 +112,13 @@ class Elementwise:
         return self.loop.reduce(items, axis, keepdims=keepdims, **first)
 
 
+def _is_whole_sum(items: Any, options: dict[str, Any]) -> bool:
+    """Whether these are the options of a bare `x.sum()`."""
+    bare = options.get("where", True) is True and options.get("axis", 0) is None
+    bare = bare and not options.get("keepdims") and options.get("dtype") is None
+    return bare and type(items) is Array and "out" not in options and "initial" not in options
+
+
 def along(f: Callable[[list[Any]], Any], items: Objects, axis: Any, keepdims: bool) -> Objects:
     """Reduce an array by `f` of each list along an axis, along several, or along all (None)."""
     if items.ndim == 1 and axis in (None, 0, -1) and not keepdims:
@@ -141,6 +159,12 @@ def _matmul(method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
     columns = b if b.ndim == 1 else b.mT
     if a.shape[-1] != columns.shape[-1]:
         raise ValueError(f"matmul cannot multiply the shapes {a.shape} and {b.shape}")
+    if a.ndim <= 2 and b.ndim == 1 and not options:  # The usual cases, without NumPy's loops.
+        vector = b.tolist()
+        if a.ndim == 1:
+            return functions.dot(a.tolist(), vector)
+        entries = [functions.dot(row, vector) for row in a.tolist()]
+        return np.fromiter(entries, object, len(entries)).view(Array)
     left, right = along(list, a, -1, False), along(list, columns, -1, False)
     if a.ndim > 1 and b.ndim > 1:
         left, right = left[..., :, None], right[..., None, :]

@@ -2,4 +2,5 @@
 
 `plain` has the programs, `problems` their inputs, and `cases` the rows of the table. Each `with_`
 module has a function `ways`, which gives that peer's ways of finding a value and gradient.
+`arrays` has the rows for programs that are written in NumPy.
 """

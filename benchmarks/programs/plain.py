@@ -1,5 +1,7 @@
 """The programs, in the spelling of someone who never read the manual."""
 
+import numpy as np
+
 import autograd_core as ac
 
 BALL_STEPS, TICK, GRAVITY = 200, 0.01, 9.81
@@ -100,3 +102,31 @@ def decay(x, times, readings):
     for t, y in zip(times, readings, strict=True):
         total += (height * ac.exp(-rate * t) + offset - y) ** 2
     return total / len(times)
+
+
+def decay_in_numpy(x, times, readings):
+    """The same as one expression."""
+    height, rate, offset = x
+    return np.mean((height * np.exp(-rate * times) + offset - readings) ** 2)
+
+
+def kernel(x, times, np=np):
+    """The covariance of a Gaussian process with noise. `np` may be JAX's."""
+    variance, scale, noise = x
+    gaps = times[:, None] - times[None, :]
+    return variance * np.exp(-0.5 * (gaps / scale) ** 2) + noise * np.eye(len(times))
+
+
+def process(x, times, readings, np=np):
+    """Its negative log-likelihood."""
+    covariance = kernel(x, times, np)
+    return 0.5 * (
+        readings @ np.linalg.solve(covariance, readings) + np.linalg.slogdet(covariance)[1]
+    )
+
+
+def process_by_cholesky(x, times, readings, np=np):
+    """The same from one factor."""
+    lower = np.linalg.cholesky(kernel(x, times, np))
+    whitened = np.linalg.solve(lower, readings)
+    return 0.5 * whitened @ whitened + np.sum(np.log(np.diag(lower)))
