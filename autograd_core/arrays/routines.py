@@ -107,17 +107,26 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> 
         spacings = (spacings or (1.0,)) * len(axes)
     if len(spacings) != len(axes):
         raise TypeError(f"gradient got {len(spacings)} spacings for {len(axes)} axes")
-    found = []
-    for along, spacing in zip(axes, spacings, strict=True):
-        rises = np.diff(np.moveaxis(f, along, -1))
-        steps = np.diff(array(spacing)) if np.ndim(spacing) else array([spacing] * rises.shape[-1])
-        if not steps.size or steps.shape != rises.shape[-1:]:
-            raise ValueError("gradient needs two or more points on an axis, and a place for each")
-        slopes, before, after = rises / steps, steps[:-1], steps[1:]
-        inner = (after * slopes[..., :-1] + before * slopes[..., 1:]) / (before + after)
-        whole = np.concatenate([slopes[..., :1], inner, slopes[..., -1:]], -1)
-        found.append(np.moveaxis(whole, -1, along))
+    found = [
+        np.moveaxis(_slopes(np.moveaxis(f, along, -1), spacing), -1, along)
+        for along, spacing in zip(axes, spacings, strict=True)
+    ]
     return found[0] if len(found) == 1 else tuple(found)
+
+
+def _slopes(f: Any, spacing: Any) -> Any:
+    """Differences along the last axis: central ones, but for its ends."""
+    count, left, middle, right = f.shape[-1], f[..., :-2], f[..., 1:-1], f[..., 2:]
+    steps = np.diff(array(spacing)) if np.ndim(spacing) else array([spacing] * (count - 1))
+    if count < 2 or steps.shape != (count - 1,):
+        raise ValueError("gradient needs two or more points on an axis, and a place for each")
+    if not np.ndim(spacing) or (set(map(type, steps)) == {float} and len(set(steps)) == 1):
+        inner = (right - left) / (2 * steps[0])
+    else:
+        a, b = steps[:-1], steps[1:]
+        inner = -b / (a * (a + b)) * left + (b - a) / (a * b) * middle + a / (b * (a + b)) * right
+    first, last = np.diff(f[..., :2]) / steps[0], np.diff(f[..., -2:]) / steps[-1]
+    return np.concatenate([first, inner, last], -1)
 
 
 @implements(np.dot)

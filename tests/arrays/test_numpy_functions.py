@@ -88,7 +88,7 @@ ONE_PATH = """
     np.gradient(x) + np.gradient(x, x[0]) + np.gradient(x, T**3) + np.gradient(T, np.cumsum(x * x))
     np.stack([*np.gradient(x.reshape(2, 3), 2.0, [0, 1, 3]), np.gradient(x.reshape(2, 3), axis=1)])
     np.piecewise(x, [x < 1, x < 0], [np.sin, 2, np.square]) + np.piecewise(x, T > 0, [np.exp])
-    1 / np.append(x, 2.0) + np.append(x, -2.0) ** -1 - W[0].dot(np.outer(x, x)).max() / x[0]
+    1 / np.append(x, 2.0) + np.append(x, -2.0) ** -1 - (T / x).max() / x[0]
     [np.nanvar(x), *np.nanstd(x.reshape(2, 3), 1, ddof=1), np.cov(x), np.linalg.vector_norm(x)]
     np.cov(x.reshape(3, 2), rowvar=False, bias=True) + np.corrcoef(x, T) + np.vecdot(W, x)
     [*np.linalg.matrix_power(square(x), 3).flat]
