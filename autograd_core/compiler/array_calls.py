@@ -61,7 +61,7 @@ class Call(NamedTuple):
             with suppress(Exception):
                 results = self.function(*reads)
             for target, result in zip(writes, results, strict=True):
-                target[...] = target + result if self.adds else result
+                np.add(target, result, out=target) if self.adds else np.copyto(target, result)
 
     def run_in_lane(self, width: int, lane: float, *owners: bytearray) -> float:
         """The same for native code, whose arrays have `width` rows side by side."""

@@ -3,6 +3,8 @@
 All use SciPy's LAPACK and BLAS. NumPy has its own copy of those, whose threads would compete.
 """
 
+import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +31,7 @@ def _transposed(a: Any) -> Any:
 def _lower_half(a: Any) -> Any:
     """The lower triangle, with half of the diagonal."""
     lower = np.tril(a)
-    lower[np.diag_indices_from(lower)] *= 0.5
+    lower.flat[:: len(a) + 1] *= 0.5
     return lower
 
 
@@ -43,27 +45,76 @@ def _scaled(a: Any, b: Any) -> Any:
     return a * b
 
 
-@with_tangent(lambda x, a, b: _solve(a.value, b.tangent - _product(a.tangent, x)))
-def _solve(a: Any, b: Any) -> Any:
-    below, above = _scipy().bandwidth(a)
-    if below and above:
-        return _checked(*_scipy().lapack.dgesv(a, b))
-    return _checked(*_scipy().lapack.dtrtrs(a, b, lower=not above))
+class _Factors:
+    """Of a square matrix, by the cheapest way that its form allows. Raises if it is singular."""
+
+    def __init__(self, a: Any) -> None:
+        linalg, self.matrix, self._pivots = _scipy(), a.copy(), None
+        self._factors: Any
+        self._factors, failed = linalg.lapack.dpotrf(a.T) if linalg.issymmetric(a) else (None, True)
+        # Rounding can let a singular matrix through, on which LU finds an exact 0.
+        if failed or not (self._factors.diagonal() ** 2 > 1e-12 * a.diagonal()).all():
+            self._factors, self._pivots, singular = linalg.lapack.dgetrf(a)
+            _checked(None, singular)
+
+    def solve(self, b: Any, transposed: bool) -> Any:
+        lapack = _scipy().lapack
+        if self._pivots is None:
+            return _checked(*lapack.dpotrs(self._factors, b))
+        return _checked(*lapack.dgetrs(self._factors, self._pivots, b, trans=transposed))
+
+    @cached_property
+    def inverse(self) -> Any:
+        lapack = _scipy().lapack
+        if self._pivots is not None:
+            return _checked(*lapack.dgetri(self._factors, self._pivots, 64 * len(self.matrix)))
+        half = _checked(*lapack.dtrtri(self._factors))
+        return _scipy().blas.dtrmm(1.0, half, half, side=1, trans_a=1)
+
+    def slogdet(self) -> tuple[float, float]:
+        diagonal = self._factors.diagonal()
+        if self._pivots is None:
+            return 1.0, 2 * np.log(diagonal).sum()
+        exchanges = np.count_nonzero(self._pivots != np.arange(len(diagonal)))
+        return np.sign(diagonal).prod() * (-1) ** exchanges, np.log(abs(diagonal)).sum()
+
+
+_latest = threading.local()
+
+
+def _factors(a: Any) -> _Factors:
+    """A likelihood and its gradient ask for one matrix's several times, so the latest are kept."""
+    known: _Factors | None = getattr(_latest, "factors", None)
+    if known is None or not np.array_equal(known.matrix, a):
+        known = _latest.factors = _Factors(a)
+    return known
+
+
+def _solver(transposed: bool) -> Any:
+    def tangent(x: Any, a: Any, b: Any) -> Any:
+        return solve(a.value, b.tangent - _product(a.tangent.T if transposed else a.tangent, x))
+
+    @with_tangent(tangent)
+    def solve(a: Any, b: Any) -> Any:
+        below, above = _scipy().bandwidth(a)
+        if below and above:
+            return _factors(a).solve(b, transposed)
+        return _checked(*_scipy().lapack.dtrtrs(a.T, b, lower=not below, trans=not transposed))
+
+    return solve
+
+
+_solve, _solve_transposed = _solver(False), _solver(True)
 
 
 @with_tangent(lambda y, a: -_product(y, _product(a.tangent, y)))
 def _inverse(a: Any) -> Any:
-    lapack = _scipy().lapack
-    factors, pivots, _ = lapack.dgetrf(a.T)
-    return _checked(*lapack.dgetri(factors, pivots, 64 * len(a), overwrite_lu=True)).T
+    return _factors(a).inverse
 
 
 @with_tangent(lambda _, a: np.array([[0.0, np.sum(_inverse(a.value).T * a.tangent)]]))
 def _slogdet(a: Any) -> Any:
-    factors, pivots, singular = _scipy().lapack.dgetrf(a.T)
-    diagonal = _checked(factors.diagonal(), singular)
-    sign = np.sign(diagonal).prod() * (-1) ** np.count_nonzero(pivots != np.arange(len(a)))
-    return np.array([[sign, np.log(abs(diagonal)).sum()]])
+    return np.array([_factors(a).slogdet()])
 
 
 def _cholesky_tangent(lower: Any, a: Any) -> Any:
@@ -77,7 +128,7 @@ def _cholesky(a: Any) -> Any:
 
 
 def _solve_backward(delta: Any, x: Any, a: Any, _: Any) -> list[Any]:
-    to_b = _solve(_transposed(a), delta)
+    to_b = _solve_transposed(a, delta)
     return [_product(linear(np.negative, to_b), _transposed(x)), to_b]
 
 
@@ -90,9 +141,9 @@ def _slogdet_backward(delta: Any, _: Any, a: Any) -> list[Any]:
 
 
 def _cholesky_backward(delta: Any, lower: Any, _: Any) -> list[Any]:
-    upper = _transposed(lower)
-    half = _solve(upper, linear(_lower_half, _product(upper, delta)))
-    return [linear(lambda x: _lower_half(x + x.T), _solve(upper, _transposed(half)))]
+    half = _solve_transposed(lower, linear(_lower_half, _product(_transposed(lower), delta)))
+    whole = _solve_transposed(lower, _transposed(half))
+    return [linear(lambda x: _lower_half(x + x.T), whole)]
 
 
 SOLVE = Routine(_solve, _solve_backward)

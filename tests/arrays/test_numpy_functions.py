@@ -85,7 +85,7 @@ ONE_PATH = """
     np.tril(square(x)) + np.diag(x[:3]) + np.stack([x[0], x[1], x[2]]) + np.vander(x[:3])
     np.roll(x, 1) + np.flip(x) + np.pad(x[:4], 1) + np.tile(x[:2], 3) + np.linspace(x[0], 3, 6)
     assigned(x)
-    np.gradient(x) + np.gradient(x, x[0]) + np.gradient(x, T**3) + np.gradient(T, np.cumsum(x * x))
+    np.gradient(x) + np.gradient(x, x[0]) + np.gradient(x, T**3) + np.gradient(T, T + x / 9)
     np.stack([*np.gradient(x.reshape(2, 3), 2.0, [0, 1, 3]), np.gradient(x.reshape(2, 3), axis=1)])
     np.piecewise(x, [x < 1, x < 0], [np.sin, 2, np.square]) + np.piecewise(x, T > 0, [np.exp])
     1 / np.append(x, 2.0) + np.append(x, -2.0) ** -1 - (T / x).max() / x[0]

@@ -162,7 +162,7 @@ class Memory:
         """A `STORE` or `SCATTER`, in the lanes where the condition holds, if there is one."""
         lanes, scalar, f = self.lanes, self.scalar, self.f
         if type(name) is Call:
-            self._call(name, lanes.number(condition))
+            self._call(name, lanes.number(condition or lanes.constant(1.0)))
             return
         if not index.wide and kind is not SCATTER:
             if not condition:
@@ -200,7 +200,7 @@ class Memory:
             with f.when(scalar.mask(holds)):
                 arguments = ["double " + f.let(f"sitofp i64 {loop.index} to double")]
                 for buffer in call.buffers:
-                    self._target(buffer.name, scalar.constant(buffer.size - 1))
+                    self._target(buffer.name, str(buffer.size - 1))
                     owner = f.load(self._array(buffer.name), place(Array, "owner"), "ptr")
                     arguments.append(f"ptr {owner}")
                 with f.when(f.let(f"xor i1 {self.stopped()}, true")):
