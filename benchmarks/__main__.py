@@ -15,8 +15,7 @@ from benchmarks.programs import arrays
 from benchmarks.programs import cases as programs
 from benchmarks.students import cases as students
 
-GROUPS = eager, training, students, compiled, programs, loops, everyday
-GROUPS = eager, training, compiled, programs, arrays, loops, everyday
+GROUPS = eager, training, students, compiled, programs, arrays, loops, everyday
 CASES = [case for group in GROUPS for case in group.CASES]
 
 

@@ -4,7 +4,7 @@ All use SciPy's LAPACK and BLAS. NumPy has its own copy of those, whose threads 
 """
 
 import threading
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,14 +30,27 @@ def _transposed(a: Any) -> Any:
 
 def _lower_half(a: Any) -> Any:
     """The lower triangle, with half of the diagonal."""
-    lower = np.tril(a)
-    lower.flat[:: len(a) + 1] *= 0.5
-    return lower
+    return a * _halving(len(a))
+
+
+@lru_cache(2)
+def _halving(side: int) -> Any:
+    return np.tri(side) - 0.5 * np.eye(side)
 
 
 @with_tangent(lambda _, a, b: _product(a.tangent, b.value) + _product(a.value, b.tangent))
 def _product(a: Any, b: Any) -> Any:
+    if a.shape[1] == 1:
+        return a * b
     return _scipy().blas.dgemm(1.0, b.T, a.T).T  # BLAS wants columns, and so would copy `a @ b`.
+
+
+@with_tangent(
+    lambda _, a, b: _upper_product(a.tangent, b.value) + _upper_product(a.value, b.tangent)
+)
+def _upper_product(a: Any, b: Any) -> Any:
+    """The same in half the time, where `a` is upper triangular."""
+    return _scipy().blas.dtrmm(1.0, a, b.T, side=1, trans_a=1).T
 
 
 @with_tangent(lambda _, a, b: a.tangent * b.value + a.value * b.tangent)
@@ -117,6 +130,11 @@ def _slogdet(a: Any) -> Any:
     return np.array([_factors(a).slogdet()])
 
 
+@with_tangent(lambda y, a: -_upper_product(y, _upper_product(a.tangent, y)))
+def _upper_inverse(a: Any) -> Any:
+    return _checked(*_scipy().lapack.dtrtri(a))
+
+
 def _cholesky_tangent(lower: Any, a: Any) -> Any:
     half = _lower_half(a.tangent)
     return _product(lower, _lower_half(_solve(lower, _solve(lower, half + half.T).T)))
@@ -141,9 +159,9 @@ def _slogdet_backward(delta: Any, _: Any, a: Any) -> list[Any]:
 
 
 def _cholesky_backward(delta: Any, lower: Any, _: Any) -> list[Any]:
-    half = _solve_transposed(lower, linear(_lower_half, _product(_transposed(lower), delta)))
-    whole = _solve_transposed(lower, _transposed(half))
-    return [linear(lambda x: _lower_half(x + x.T), whole)]
+    inverse = _upper_inverse(_transposed(lower))  # Products with it are quicker than solving.
+    half = _upper_product(inverse, linear(_lower_half, _upper_product(_transposed(lower), delta)))
+    return [linear(lambda x: _lower_half(x + x.T), _upper_product(inverse, _transposed(half)))]
 
 
 SOLVE = Routine(_solve, _solve_backward)

@@ -135,6 +135,9 @@ class BodyWriter:
             return Memory(self.lanes, self.layout).read(kind, name, index)
         number, always = known[rest[0]], self.body.number(rest[1])
         condition = going if always else self.apply(ops.logical_and, known[rest[1]], going)
+        if index.spread is Spread.RISING and not by_row:
+            Memory(self.lanes, self.layout).write_run(name, index, self.wide(number), going.name)
+            return number
         registers = [self.wide(x) if by_row else x.name for x in (number, condition)]
         memory = Memory(self.lanes if by_row else self.scalar, self.layout)
         memory.write(kind, name, index, registers[0], "" if condition is TRUE else registers[1])

@@ -187,6 +187,13 @@ class Memory:
                 else:
                     scalar.store(term, self._target(name, f.whole(at)), loop.index)
 
+    def write_run(self, name: Hashable, index: Register, numbers: str, mask: str) -> None:
+        """The `STORE`s of one row's trips, which are in the lanes, at places that rise by one."""
+        lanes, first = self.lanes, self._first(index)
+        self._target(name, str(self.f.add(first, lanes.width - 1)))
+        target = self._target(name, first)
+        lanes.store(lanes.apply(ops.where, mask, numbers, lanes.load(target)), target)
+
     def _first(self, index: Register) -> str:
         lanes = self.lanes if index.wide else self.scalar
         return index.whole or self.f.whole(lanes.lane(index.name, 0))

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
-from autograd_core.compiler.graph import GOING, INPUT, LOOP, SCATTER, STORE, TRIP
+from autograd_core.compiler.array_calls import Call
+from autograd_core.compiler.graph import GOING, INPUT, LOAD, LOOP, SCATTER, STORE, TRIP
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter, Known
 from autograd_core.compiler.llvm.memory import Register, Spread
@@ -34,7 +35,8 @@ class Phases:
         loop, body = writer.loop, writer.body
         inner = [graph.details[x] for graph in body.nested() for x in graph.nodes(LOOP)]
         writes = any(graph.nodes(STORE) or graph.nodes(SCATTER) for graph in body.nested())
-        self.pay = loop.counted and not writes and loop.most >= _FEWEST_TRIPS
+        self.pay = loop.counted and loop.most >= _FEWEST_TRIPS
+        self.pay = self.pay and (not writes or _keeps_trips_apart(writer))
         if not self.pay:
             return
         sources = [x for x, width in zip(loop.variables, loop.widths, strict=True) if width > 1]
@@ -44,13 +46,13 @@ class Phases:
         self._sums = sorted(running_sums(loop).intersection(scalars) - loop.plain)
         self._recurrent = [i for i in scalars if i not in self._sums]
 
-        def needed(variables: list[int]) -> set[int]:
-            marks = body.needed(loop.nexts[i] for i in variables)
+        def needed(variables: list[int], *effects: int) -> set[int]:
+            marks = body.needed([*[loop.nexts[i] for i in variables], *effects])
             return {node for node, mark in enumerate(marks) if mark and writer.changes[node]}
 
         first = needed(self._recurrent) | {loop.variables[i] for i in self._recurrent}
         first -= {loop.variables[TRIP], loop.variables[GOING]}
-        rest = needed(self._tangents) | needed(self._sums)
+        rest = needed(self._tangents) | needed(self._sums, *body.nodes(STORE))
         third = {node for node in rest if packed[node]}
         second = rest - third - first
         self._nodes = [sorted(phase) for phase in (first, second, third)]
@@ -70,7 +72,7 @@ class Phases:
         if inner:  # Then whole trips go across the lanes, as rows would.
             self.pay = not (first or third) and all(max(x.widths) == 1 for x in inner)
         else:
-            self.pay = not (first or third) or work >= _LEAST_WORK
+            self.pay = not (first or third) or (work >= _LEAST_WORK and not writes)
 
     def write(self, firsts: Sequence[Register]) -> list[Register]:
         """Run the loop from its variables' first values, and give their last."""
@@ -188,3 +190,23 @@ class Phases:
                     total, lanes.apply(ops.where, real, writer.wide(known[loop.nexts[i]]), total)
                 )
         return own
+
+
+def _keeps_trips_apart(writer: BodyWriter) -> bool:
+    """Whether each array that the body writes to is used at one place, which rises by 1 a trip."""
+    body, changes, trip = writer.body, writer.changes, writer.loop.variables[TRIP]
+
+    def rises(node: int) -> bool:
+        moving = [x for x in body.operands[node] if changes[x]]
+        return node == trip or (body.kinds[node] is ops.add and len(moving) == 1 and rises(*moving))
+
+    places = {}
+    for node in body.nodes(STORE):
+        place, _, condition = body.operands[node]
+        if type(body.details[node]) is Call or not (rises(place) and body.number(condition)):
+            return False
+        places[body.details[node]] = place
+    return {LOOP, SCATTER}.isdisjoint(body.kinds) and all(
+        places.get(body.details[node]) in (None, body.operands[node][0])
+        for node in body.nodes(LOAD) + body.nodes(STORE)
+    )

@@ -36,7 +36,7 @@ from autograd_core.compiler.graph import (
     View,
     decide,
 )
-from autograd_core.compiler.passes.flow import moving, running_sums
+from autograd_core.compiler.passes.flow import has_independent_trips, moving, running_sums
 from autograd_core.compiler.passes.tangents import WIDEST, Forward, fits_lanes
 
 TAPE_WORDS = 1 << 20  # A loop that may need a longer tape keeps checkpoints instead...
@@ -279,7 +279,9 @@ class Sweep(Reverse):
         trips, zero = graph.add(ELEMENT, (node,), TRIP), graph.constant(0.0)
         builder = LoopBuilder(graph, trips, graph.constant(1.0), loop.most)
         body = builder.body
-        trip = Term(body, builder.variable(trips)) - 1 - Term(body, builder.trip)
+        trip = Term(body, builder.trip)
+        if not has_independent_trips(loop):  # Or else they keep their order, which suits the lanes.
+            trip = Term(body, builder.variable(trips)) - 1 - trip
         places = dict(zip(tape.saved, _places(trip, tape.saved), strict=True))
         variables = [trip.node, body.constant(1.0)] + [
             body.add(LOAD, (places[i],), tape.name) if i in places else builder.variable(first)

@@ -153,6 +153,14 @@ def moving(loop: Loop, variables: Iterable[int], arrays: Iterable[Hashable]) -> 
     return Flow(loop, slopes=True).after(nodes, arrays)[loop.body]
 
 
+def has_independent_trips(loop: Loop) -> bool:
+    """Whether a loop, with none within it, passes nothing from trip to trip but running sums."""
+    body = loop.body
+    loaded, stored = ({body.details[x] for x in body.nodes(kind)} for kind in (LOAD, STORE))
+    plain = LOOP not in body.kinds and Call not in map(type, stored) and loaded.isdisjoint(stored)
+    return plain and running_sums(loop) == set(loop.carried)
+
+
 def running_sums(loop: Loop) -> set[int]:
     """The variables to which a trip only adds something, and which nothing else in it reads."""
     body = loop.body
