@@ -257,7 +257,8 @@ def test_a_loop_over_weights_has_the_eager_gradient():
 def test_a_short_loop_around_a_matrix_of_weights_is_written_out():
     weights = [[ac.Value(d) for d in DATA[i : i + 6]] for i in range(6)]
 
-    def f(h):
+    def f(x):
+        h = list(x)
         for _ in range(20):
             h = [ac.dot(row, h).tanh() for row in weights]
         return h[0]

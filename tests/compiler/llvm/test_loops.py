@@ -3,6 +3,7 @@
 import math
 import signal
 import threading
+from warnings import catch_warnings
 
 import numpy as np
 import pytest
@@ -109,3 +110,37 @@ def test_plain_floats_are_added_in_their_order():
 
 def test_a_logarithm_that_is_rounded_down_is_pythons_own():
     captured(lambda x: sum(x * int(math.log(i, 3)) for i in range(1, 2200)), [1.0])
+
+
+def test_threads_share_the_trips_of_a_long_sum(threads, assembly):
+    def f(v, data):
+        total = v[1]
+        for i, d in enumerate(data):
+            total += (v[0] * i - v[1] / math.sqrt(d)) ** 2
+        return total
+
+    threads(3)
+    data = np.random.default_rng(0).uniform(1, 2, 1_000_003)
+    program, x = ac.compile(f, [0.0, 0.0], data), [1e-6, 0.5]
+    slopes = np.c_[np.arange(len(data)), -(data**-0.5)]
+    misses = slopes @ x
+    with natively():
+        value, gradient = program.value_and_grad(x, data)
+    assert_close([value, *gradient], [0.5 + misses @ misses, *(2 * misses @ slopes + [0, 1])])
+    assert "_share(" in assembly[0]
+    data[5] = -1  # In the share of another thread than the caller's.
+    with (
+        pytest.raises(ValueError, match=r"math domain|nonnegative"),
+        catch_warnings(action="ignore"),
+    ):
+        program.grad(x, data)
+
+
+def test_ctrl_c_ends_a_shared_sum(threads):
+    threads(2)
+    program = ac.compile(lambda x, n: sum(x * i for i in range(n)), 1.0, 5)
+    assert program(1.0, 5) == 10
+    with pytest.raises(KeyboardInterrupt), catch_warnings(action="ignore"):
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        program(1.0, 10**12)
+    assert program(1.0, 4) == 6
