@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -285,3 +286,14 @@ def test_a_noisy_run_resumes_as_if_unbroken(tmp_path):
     nn.load(second[0], tmp_path / "run", optimizer=second[1])
     train(*second, 2)
     assert whole[1].state.tolist() == second[1].state.tolist()
+
+
+def test_a_look_up_is_the_same_work_in_a_table_of_any_size():
+    work = []
+    for n in 1000, 10_000:
+        table = nn.Embedding(n, 3, seed=0)
+        program = ac.compile(lambda x, table=table: ac.dot(*table(x)), [1.0, 2.0])
+        program.backward(np.array([[n - 1, 7]]))
+        assert ac.get_grad(table.weight[7]).tolist() == ac.get_data(table.weight[-1]).tolist()
+        work.append(int(re.search(r"(\d+) nodes", repr(program))[1]))
+    assert work[0] == work[1] < 200
