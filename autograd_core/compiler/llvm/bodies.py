@@ -108,9 +108,9 @@ class BodyWriter:
                 known[node] = results[behind[0]][detail]
                 continue
             operands = [known[operand] for operand in behind]
-            if kind is ops.log and self._rounded[node] and operands[0].wide:
+            if kind in (ops.log, ops.exp) and self._rounded[node] and operands[0].wide:
                 lanes = Lanes(self.f, self.lanes.width)
-                known[node] = Register(lanes.apply(ops.log, operands[0].name), Spread.ANY)
+                known[node] = Register(lanes.apply(kind, operands[0].name), Spread.ANY)
             elif isinstance(kind, Op):
                 self.lanes.flags = self.scalar.flags = "" if self._exact[node] else " contract"
                 known[node] = self.apply(kind, *operands)

@@ -83,6 +83,14 @@ def asking_for_types(x):
     return x * sum(plain)
 
 
+def printing(x):
+    seen = []
+    for d in DATA:
+        x = x * 0.9 + d
+        print(f"{x:.2f}", end=seen.append(x))
+    return x * len(seen)
+
+
 def endless_if_taken(x):
     if x > 100:
         while x > 0:
@@ -95,7 +103,7 @@ def endless_if_taken(x):
     [
         *[aliased_list, aliased_array, late_binding, set_on_one_side, for_else],
         *[loop_variable_afterwards, integer_arithmetic, negative_indices, plain_mathematics],
-        *[asking_for_types, endless_if_taken],
+        *[asking_for_types, printing, endless_if_taken],
     ],
 )
 def test_it_is_captured_with_pythons_meaning(f):

@@ -108,7 +108,8 @@ def test_plain_floats_are_added_in_their_order():
     assert captured(f, [1.0])(1.0) == 9
 
 
-def test_a_logarithm_that_is_rounded_down_is_pythons_own():
+def test_a_logarithm_or_exponential_that_is_rounded_down_is_pythons_own():
+    captured(lambda x: sum(x * int(math.exp(math.log(i))) for i in range(1, 300)), [1.0])
     captured(lambda x: sum(x * int(math.log(i, 3)) for i in range(1, 2200)), [1.0])
 
 

@@ -512,6 +512,7 @@ class Interpreter:
             return super(frame.cells["__class__"].cell_contents, own)
         if f is print and self.control.joined:
             self._values([x for part in node.args for x in _printed(part)], frame)
+            self._keywords(node, frame)
             return None  # A replay prints nothing, so its numbers need not be known.
         names = [keyword.arg for keyword in node.keywords]
         if node.args and self.calls.folds.takes(f, len(node.args), names) and not _is_starred(node):
