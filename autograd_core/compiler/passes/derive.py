@@ -10,7 +10,7 @@ from itertools import chain
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.graph import INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
-from autograd_core.compiler.passes.adjoints import Outer, Reversal, Sweep
+from autograd_core.compiler.passes.adjoints import FEW_DIRECTIONS, Outer, Reversal, Sweep
 from autograd_core.compiler.passes.flow import Flow, moving
 from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.passes.tangents import WIDEST, Forward, Tangents
@@ -33,6 +33,7 @@ class Task:
     # If not exact, a cut edge may have sent 0 * inf. Finite results are right all the same.
     exact: bool = True
     slopes: slice = field(default_factory=lambda: slice(None))  # The results that this concerns.
+    order: int = 0  # How often forward mode has been applied.
 
 
 TaskMaker = Callable[[Model, bool], Task]
@@ -149,12 +150,14 @@ def _prefers_forward(graph: Graph, inputs: list[int], in_lanes: bool) -> bool:
     for node in graph.nodes(LOOP):
         loop, operands = graph.details[node], graph.operands[node]
         own = [i for i, operand in enumerate(operands) if marks[operand]]
-        if own and not shared.adds_up(loop, moving(loop, own, arrays)):
-            if not shared.is_cheap_forward(loop, len(inputs)):
+        with_arrays = not arrays.isdisjoint(loop.body.arrays())
+        if with_arrays or (own and not shared.adds_up(loop, moving(loop, own, arrays))):
+            if len(inputs) > FEW_DIRECTIONS and not shared.is_cheap_forward(loop, len(inputs)):
                 return False
             # The nodes outside the loop are computed again for each direction.
-            gains |= len(own) > len(inputs) and loop.steps > len(inputs) * len(graph)
-    return gains and not arrays
+            long = loop.steps > len(inputs) * len(graph)
+            gains |= long and (with_arrays or len(own) > len(inputs))
+    return gains
 
 
 def _unit_seeds(task: Task) -> list[Tangents]:
@@ -166,7 +169,8 @@ def _pushed(task: Task, seeds: list[Tangents], in_lanes: bool) -> list[list[int]
     """The tangents of each result, given those of the first inputs as constants or inputs."""
     inputs = _inputs(task)[: len(seeds)]
     old, new = task.graph, Graph()
-    forward = Forward(new, len(seeds[0]), _moving(old, inputs)[1], in_lanes)
+    task.order += 1
+    forward = Forward(new, len(seeds[0]), _moving(old, inputs)[1], in_lanes, task.order)
     # The seeds are the latest nodes of the old graph, but must precede all that uses them.
     early = old.needed(node for tangents in seeds for node in tangents if node is not None)
     copies = [-1] * len(old)

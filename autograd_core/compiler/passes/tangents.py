@@ -45,9 +45,13 @@ class Forward:
     """Copies graphs into `new`. `arrays` names those whose numbers move.
 
     With `in_lanes`, a loop holds the tangents of each variable side by side in one vector.
+    `order` counts the forward passes so far, this one included, to keep their arrays apart.
     """
 
-    def __init__(self, new: Graph, directions: int, arrays: set[Hashable], in_lanes: bool) -> None:
+    def __init__(
+        self, new: Graph, directions: int, arrays: set[Hashable], in_lanes: bool, order: int = 1
+    ) -> None:
+        self.order = order
         self.new, self.directions, self.arrays, self.in_lanes = new, directions, arrays, in_lanes
         self._still: Tangents = [None] * directions
 
@@ -122,7 +126,11 @@ class Forward:
         for direction in range(self.directions):
             if kind is STORE:
                 operands[1] = self.or_zero(behind[1][direction])
-            found.append(new.add(kind, tuple(operands), (new.details[node], direction)))
+            found.append(
+                new.add(
+                    kind, tuple(operands), (new.details[node], "tangents", self.order, direction)
+                )
+            )
         return found
 
     def loop(
@@ -170,7 +178,9 @@ class Forward:
     def _op_by_op(self, body: Graph, loop: Loop, variables: list[int], inner: Moves) -> Trip:
         """One trip, with the tangents taken through each op."""
         given = dict(zip(loop.variables, zip(variables, inner, strict=True), strict=True))
-        copies, tangents = Forward(body, len(inner[0]), self.arrays, False).copy(loop.body, given)
+        copies, tangents = Forward(body, len(inner[0]), self.arrays, False, self.order).copy(
+            loop.body, given
+        )
         return copies, {node: tangents[node] for node in loop.nexts}
 
     def _cheaper(self, loop: Loop, inner: Moves, lanes: int) -> Callable[..., Trip]:
