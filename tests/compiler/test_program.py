@@ -44,7 +44,9 @@ def test_every_query_matches_eager(target):
         want = [getattr(ac, name)(exposure)(row) for row in ROWS]
         np.testing.assert_allclose(getattr(program, name)(ROWS), want, rtol=1e-11)
         np.testing.assert_allclose(getattr(program, name)(ROWS[3]), want[3], rtol=1e-11)
-    assert program(X0) == exposure(X0.tolist())
+    # The terms are the eager ones to the last bit. Only their sum may take them in another order.
+    assert ac.compile(trajectory, X0)(X0).tolist() == trajectory(X0.tolist())
+    assert program(X0) == pytest.approx(exposure(X0.tolist()), rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize("unrolled", [0, 10**6], ids=["in lanes", "unrolled"])
@@ -216,10 +218,10 @@ def test_calls_from_several_threads():
 def test_survives_fork(threads):
     threads(2)
     program, table = ac.compile(exposure, X0), np.tile(ROWS, (500, 1))
-    want = program.grad(table)
+    want, value = program.grad(table), ac.compile(exposure, X0)(X0)
 
     def child():
-        assert (program.grad(table) == want).all() and program(X0) == exposure(X0.tolist())
+        assert (program.grad(table) == want).all() and program(X0) == value
 
     process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
     process.start()
