@@ -48,6 +48,8 @@ CLAIMS = {
     "8": "assert np.allclose(fitted, truth, rtol=0.2) and valley(newton[-1]) < 1e-15",
     "9": "assert np.allclose(slopes, [3, 1], atol=0.03)"
     " and dropped.val_loss[-1] < plain.val_loss[-1] > min(plain.val_loss) + 0.02",
+    "10": "assert np.allclose(errors, spread, rtol=0.1)"
+    " and abs(ndtr(score(best, threshold)) - 0.9) < 1e-12",
 }
 
 

@@ -54,7 +54,7 @@ def root(f: Function, x0: Any = None, *, bracket: Sequence[Any] | None = None) -
         raise ValueError(f"a bracket is a pair (low, high), got {structure}")
 
     equations, items = _traced(f, structure, found)
-    known = dict(zip(equations.unknowns, found, strict=True))
+    known = dict(zip(equations.unknowns, map(ops.detach, found), strict=True))
     operands = [known.get(step, items[step]) for step in equations.leaves()]
     xs = [op(*operands) for op in roots_of(equations)]
     return structure.build(xs if isinstance(xs[0], Value) else np.array(xs))

@@ -59,7 +59,8 @@ def groups(x, t, y, k):
 def huber(x, t, y, k):
     r = abs(np.polyval(x, t) - y)
     inside = (r < 2) + (r < 1)
-    return np.where(inside, r**2, np.sqrt(r - 2)).sum() + np.clip(r, None, 3).mean() + inside.sum()
+    r = np.select([r < 0.5, t > 3], [2 * r, r + y], r)
+    return np.where(inside, r**2, np.sqrt(r + 2)).sum() + np.clip(r, None, 3).mean() + inside.sum()
 
 
 def autoregression(x, t, y, k):
@@ -156,3 +157,20 @@ def test_what_is_no_formula_still_gives_the_eager_answer(f):
     program = ac.compile(f, X0, *arrays)
     for x in X0, 1.1 * X0:
         np.testing.assert_allclose(program.grad(x, *arrays), ac.grad(f)(x, *arrays), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, rows: x * rows[0].min(),
+        lambda x, rows: x * np.maximum(rows[0], 0.5).sum(),
+        lambda x, rows: x * np.max([rows[0, 0], rows[0, 1], rows[0, 2]]),
+        lambda x, rows: x * np.max(rows[0, 0] * np.array([1, np.nan, 2])),
+        lambda x, rows: x * np.nan_to_num(rows[0]).sum(),
+        lambda x, rows: x * np.sort(rows[0])[0],
+        lambda x, rows: x * np.max(np.array([1, np.nan, 1]) if x > 0 else np.zeros(3)),
+    ],
+)
+def test_plain_numbers_that_are_not_known_while_recording_keep_numpys_nan(f):
+    rows = np.array([[0.6, np.nan, 0.1]])
+    np.testing.assert_equal(ac.compile(f, 1.0, rows)(2.0, rows), f(2.0, rows))

@@ -53,6 +53,12 @@ def _where(work: Fields, condition: Any, a: Any, b: Any, /) -> Field:
     return work.map(np.where, condition, a, b, kind="b" if masks else "O")
 
 
+def _select(work: Fields, condlist: Any, choicelist: Any, default: Any = 0) -> Field:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(work, condition, choice, default)
+    return work.of(default)
+
+
 def _clip(work: Fields, a: Any, a_min: Any, a_max: Any) -> Field:
     for ufunc, limit in ("maximum", a_min), ("minimum", a_max):
         a = a if limit is None else _ufunc(UFUNCS[ufunc], work, a, limit)  # type: ignore[arg-type]
@@ -89,6 +95,7 @@ _RULES: dict[Any, Rule] = {
     np.copy: lambda work, a: work.of(a),
     routines.array: _array,
     np.where: _where,
+    np.select: _select,
     np.clip: _clip,
     **{f: _along(f, 0) for f in (np.sinc, np.round, np.nan_to_num, np.interp)},
     np.polyval: _along(np.polyval, 1),
@@ -137,6 +144,8 @@ class Wholes:
             operands = list(args[0])
             if Data in map(type, operands) and all(map(is_static, operands)):
                 return self._joined(f, operands, args[1:], kwargs)
+        elif f is np.select and all(type(x) in (list, tuple) for x in args[:2]):
+            operands = [x for listed in args[:2] for x in listed]
         control, lazy = self._control, [x for x in operands if type(x) is Lazy]
         lapack = f in matrices.RULES and _is_worth_lapack(operands)
         if not (lazy or lapack or _is_worth_a_loop(f, operands)):

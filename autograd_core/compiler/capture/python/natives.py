@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_core.compiler.capture.arrays.standins import as_on_floats
 from autograd_core.compiler.capture.symbolic import forms, lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
@@ -52,6 +53,7 @@ class Natives:
         met: list[Any] = []
         given = [self.real(x, met.append, ragged) for x in given]
         try:
+            f = as_on_floats(f, given, met) if met else f
             result = f(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
         except Exception as error:
             if met:
