@@ -18,6 +18,7 @@ from autograd_core.calculus.implicit import Equations, roots_of, solve
 from autograd_core.calculus.reverse import dependents
 from autograd_core.calculus.structure import NUMBER, Structure, flatten
 from autograd_core.calculus.transforms import Function
+from autograd_core.op import Op
 from autograd_core.tape import listing, reaches_back
 from autograd_core.value import Value, now, peek
 
@@ -73,8 +74,7 @@ def _traced(f: Function, structure: Structure, x: Vector) -> tuple[Equations, li
     unknowns, residuals = ([steps.position[v.serial] for v in vs] for vs in (xs, ys))
 
     # What has no slope in the unknowns is a leaf, whose own graph takes the gradient further.
-    pairs = zip(steps.ops, steps.operands, strict=True)
-    sloping = [() if op is ops.detach else operands for op, operands in pairs]
+    sloping = list(map(_sloping, steps.ops, steps.operands))
     moves, needed = dependents(sloping, unknowns), {*unknowns, *residuals}
     for step in reversed(range(len(moves))):
         if moves[step] and step in needed:
@@ -87,6 +87,13 @@ def _traced(f: Function, structure: Structure, x: Vector) -> tuple[Equations, li
         tuple(new[step] for step in residuals),
     )
     return equations, [steps.items[step] for step in new]
+
+
+def _sloping(op: Op | None, operands: tuple[int, ...]) -> tuple[int, ...]:
+    """The operands in which a step may have a slope."""
+    if op is None or not op.builtin or op.arity < 0:
+        return operands
+    return tuple([x for x, rule in zip(operands, op.partials, strict=True) if rule is not None])
 
 
 class _Trial(NamedTuple):

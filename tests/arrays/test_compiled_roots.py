@@ -24,6 +24,16 @@ def test_a_root_is_one_path_however_many_steps_it_takes(start):
         program(math.nan)
 
 
+def test_a_minimum_is_a_root_of_the_gradient():
+    def lowest(a):
+        return ac.root(ac.grad(lambda w: (w - a) ** 4 + w * w), 1.0)
+
+    for way in ac.value_and_grad(lowest), ac.compile(lowest, 1.0).value_and_grad:
+        w, slope = way(1.212)
+        assert 4 * (w - 1.212) ** 3 + 2 * w == pytest.approx(0, abs=1e-14)
+        assert slope == pytest.approx(1 / (1 + 1 / (6 * (w - 1.212) ** 2)))
+
+
 @pytest.mark.once
 def test_an_implicit_step_within_a_loop():
     def euler(x, forces):

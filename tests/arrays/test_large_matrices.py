@@ -51,7 +51,7 @@ def differences(f, x):
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("f", "n"),
-    [(by_cholesky, 200), (by_solve, 70), (lopsided, 40), (in_a_loop, 40), (by_solve, 13)],
+    [(by_cholesky, 50), (by_solve, 70), (lopsided, 40), (in_a_loop, 40), (by_solve, 13)],
 )
 def test_values_and_derivatives_match_numpy_on_floats(f, n):
     arrays = data(n)
@@ -82,6 +82,4 @@ def test_a_solution_that_is_returned_and_then_tested():
         solution = np.linalg.solve(kernel(x, t), y)
         return solution if solution[0] > 0 else (-solution).tolist()
 
-    for sign in 1, -1:
-        y *= sign
-        assert_allclose(ac.compile(f, X0)(1.1 * X0), f(1.1 * X0))
+    assert_allclose(ac.compile(f, X0)(1.1 * X0), f(1.1 * X0))

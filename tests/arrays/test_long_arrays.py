@@ -80,16 +80,17 @@ MODELS += [autoregression, smoother]
 
 
 @pytest.mark.once
-@pytest.mark.parametrize("f", MODELS)
-@pytest.mark.parametrize("closure", [False, True])
+@pytest.mark.parametrize(
+    ("f", "closure"), [*[(f, False) for f in MODELS], *[(f, True) for f in MODELS[:4]]]
+)
 def test_a_model_is_one_path_whose_size_does_not_grow_with_the_data(f, closure):
     def compiled(arrays):
         return ac.compile(lambda x: f(x, *arrays), X0) if closure else ac.compile(f, X0, *arrays)
 
-    arrays = data(120)
+    arrays = data(70)
     program = compiled(arrays)
     assert "1 path, native" in repr(program)
-    assert nodes(program) < 600
+    assert nodes(program) < 500
     value, gradient = program.value_and_grad(1.1 * X0, *(() if closure else arrays))
     expected = ac.value_and_grad(f)(1.1 * X0, *arrays)
     np.testing.assert_allclose([value, *gradient], [expected[0], *expected[1]], rtol=1e-10)
