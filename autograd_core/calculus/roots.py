@@ -54,7 +54,9 @@ def root(f: Function, x0: Any = None, *, bracket: Sequence[Any] | None = None) -
     else:
         raise ValueError(f"a bracket is a pair (low, high), got {structure}")
 
+    before = now()
     equations, items = _traced(f, structure, found)
+    items = [x if isinstance(x, Value) and reaches_back([x], before) else peek(x) for x in items]
     known = dict(zip(equations.unknowns, map(ops.detach, found), strict=True))
     operands = [known.get(step, items[step]) for step in equations.leaves()]
     xs = [op(*operands) for op in roots_of(equations)]

@@ -75,9 +75,9 @@ class Call(NamedTuple):
         reads = deltas[0], *self.writes, *self.reads
         return Call(_Backward(self.function.backward), reads, tuple(deltas), adds=True)
 
-    def along(self, direction: int) -> "Call":
+    def along(self, *suffix: Hashable) -> "Call":
         """The call that does to the tangents what this one is about to do to the numbers."""
-        reads, writes = (tuple(b.beside(direction) for b in x) for x in (self.reads, self.writes))
+        reads, writes = (tuple(b.beside(*suffix) for b in x) for x in (self.reads, self.writes))
         return Call(_Pushed(self.function, len(reads)), self.reads + reads, writes, self.adds)
 
 

@@ -9,6 +9,7 @@ from itertools import chain
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
+from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
 from autograd_core.compiler.passes.adjoints import FEW_DIRECTIONS, Outer, Reversal, Sweep
 from autograd_core.compiler.passes.flow import Flow, moving
@@ -143,7 +144,8 @@ def _slopes(task: Task, outputs: int, in_lanes: bool) -> list[list[int]]:
 
 def _prefers_forward(graph: Graph, inputs: list[int], in_lanes: bool) -> bool:
     """Whether some loop would need a tape for its own inputs, and none would for the graph's."""
-    if graph.straight:
+    # A `Call` costs as much for each direction as for a backward pass, and goes forward only once.
+    if graph.straight or any(Call in map(type, part.details) for part in graph.nested()):
         return False
     marks, arrays = _moving(graph, inputs)
     shared, gains = Reversal(arrays, in_lanes), False

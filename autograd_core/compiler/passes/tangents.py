@@ -74,7 +74,8 @@ class Forward:
             else:
                 if type(detail) is Call and detail.writes[0].name in self.arrays:
                     for direction in range(self.directions):
-                        new.add(STORE, tuple(copies[x] for x in operands), detail.along(direction))
+                        call = detail.along("tangents", self.order, direction)
+                        new.add(STORE, tuple(copies[x] for x in operands), call)
                 copy = new.copy_node(old, node, copies)
                 if kind is ELEMENT:
                     found = wide[operands[0]][detail]
