@@ -6,8 +6,7 @@ leads back to the root, and every higher order is exact too.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
-from operator import itemgetter
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from autograd_core import ops
@@ -38,29 +37,40 @@ def _decide(cut: Any) -> Any:
     return cut if hasattr(cut, "_apply") else bool(cut)
 
 
-class _Root(Op):
-    """One unknown of some equations. The operands are their leaves, with the unknowns solved."""
+class _Root:
+    """The rules for one unknown. The operands are the leaves, with the unknowns solved."""
 
     def __init__(self, equations: Equations, which: int) -> None:
         self._equations, self._which = equations, which
-        leaves = equations.leaves()
-        own = itemgetter(leaves.index(equations.unknowns[which]))
+        self._place = equations.leaves().index(equations.unknowns[which])
+        self._latest: tuple[tuple[float, ...], list[Any]] = (), []
 
-        @lru_cache(1)  # A new node asks for its slopes one by one, but they are found together.
-        def slopes(*numbers: float) -> list[Any]:
-            return self.slopes(numbers[:-1], numbers[-1], [True] * len(leaves))
-
-        super().__init__(
+    def op(self) -> Op:
+        leaves, unknowns = self._equations.leaves(), self._equations.unknowns
+        op = Op(
             "root",
             "A solution of equations, with the gradient of the implicit function.",
-            lambda *operands: own(operands),
-            *[
-                None if step in equations.unknowns else lambda *numbers, i=i: slopes(*numbers)[i]
-                for i, step in enumerate(leaves)
-            ],
+            self.value,
+            *[None if x in unknowns else partial(self.slope, i) for i, x in enumerate(leaves)],
             parameters=" ".join(f"x{i}" for i in range(len(leaves))),
             module=__name__,
         )
+        op.formulas = self.formulas  # type: ignore[method-assign]  # One replay gives them all.
+        return op
+
+    def value(self, *operands: Any) -> Any:
+        return operands[self._place]
+
+    def slope(self, i: int, *numbers: Any) -> Any:
+        """A new node asks for its slopes one by one, on floats, but they are found together."""
+        operands, result = numbers[:-1], numbers[-1]
+        if not all(type(number) is float for number in numbers):
+            return self.formulas(operands, result, [j == i for j in range(len(operands))])[i]
+        key, slopes = self._latest
+        if key != numbers:
+            slopes = self.formulas(operands, result, [True] * len(operands))
+            self._latest = numbers, slopes
+        return slopes[i]
 
     def formulas(self, operands: Sequence[Any], result: Any, wanted: Sequence[bool]) -> list[Any]:
         equations, unknowns = self._equations, self._equations.unknowns
@@ -82,14 +92,11 @@ class _Root(Op):
         }
         return [slopes.get(step) for step in leaves]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Root, (self._equations, self._which)
-
 
 @lru_cache(64)  # The compiler compares two runs, which must therefore use the same ops.
 def roots_of(equations: Equations) -> list[Op]:
     """The op for each unknown."""
-    return [_Root(equations, which) for which in range(len(equations.unknowns))]
+    return [_Root(equations, which).op() for which in range(len(equations.unknowns))]
 
 
 def solve(matrix: Sequence[Sequence[Any]], right: Sequence[Any]) -> list[Any]:
