@@ -1,8 +1,8 @@
 """From a Python function over scalars to native code.
 
-    record -> products -> derive -> lower -> schedule -> native
+    capture -> passes -> llvm -> runtime, and training on top
 
-Each stage reads a `Graph` and is described in its module. `Program` and `Descent` drive them.
+Each stage reads a `Graph`, and has a folder. `Program` and `Descent` drive them.
 """
 
 from autograd_core.compiler.capture.record import capturing

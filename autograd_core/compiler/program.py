@@ -311,7 +311,7 @@ class Program:
         )
         structure = paths.structure
         for i in left:
-            with naming_row(i, len(rows)), modes.no_grad():
+            with naming_row(i, len(rows)), paths.pricing(), modes.no_grad():
                 numbers, (found, _, extras[i]) = self._eagerly(query, paths.subject, rows[i], args)
                 if table is None or (paths.root is None and not i):
                     table, structure = np.empty((len(rows), len(numbers))), found

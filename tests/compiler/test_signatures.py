@@ -1,5 +1,7 @@
 """Data as further arguments, parameters of any structure, and extras."""
 
+import statistics
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -149,3 +151,14 @@ def test_scipys_trust_region_method():
             p.value_and_grad, X, args=(DATA,), jac=True, hessp=p.hvp, method="trust-ncg"
         )
     np.testing.assert_allclose(found.x, np.polyfit(np.arange(24), DATA, 1), rtol=1e-5)
+
+
+def test_an_argument_that_only_equalled_the_recorded_one_may_change():
+    def f(x, data):
+        return x * statistics.fmean(data)  # Which makes the data part of the recording.
+
+    twin = np.array([1.0, 3.0])
+    program = ac.compile(f, 1.0, twin.copy())
+    assert [program(1.0, twin), program(1.0, twin)] == [2, 2]
+    twin[0] = 5
+    assert program(1.0, twin) == 4

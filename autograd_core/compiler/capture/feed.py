@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 LARGEST_INTEGER = 2**40  # In data. Sums and small products of such are still exact as floats.
 _SCALARS = (float, int, np.floating, np.integer)
+_UNCHANGING = (*_SCALARS, str, bytes)
 
 
 class Layout(NamedTuple):
@@ -87,6 +88,7 @@ class Feed:
         self.results: list[Any] = [args]
         self.constants: list[Any] = []  # Arguments that are part of the recording.
         self._steps: list[_Step] = []
+        self._required: dict[int, Any] = {}  # The results that must not change, by step.
         self._numbers: list[int] = []  # The step behind each of the single numbers.
         self._tables: dict[int, int] = {}  # By number, the step behind each table that has one.
         self.fixed: Sequence[Any] = []  # The other tables, once the recording is over.
@@ -110,6 +112,7 @@ class Feed:
         """A step's result, which from now on must not change."""
         result = self.results[place]
         self.require(place, lambda x: is_equal(x, result))
+        self._required[place] = result
         return result
 
     def number(self, place: int) -> int:
@@ -153,6 +156,10 @@ class Feed:
             *self.fixed[1:],
         ]
         steady = all(step.steady for step in self._steps)
+        # Nothing watches an argument that is only equal to the recorded one.
+        steady &= all(
+            isinstance(x, _UNCHANGING) or results[place] is x for place, x in self._required.items()
+        )
         for number, place in self._tables.items():
             tables[number] = results[place][0]
             steady &= any(tables[number] is x for x in args)

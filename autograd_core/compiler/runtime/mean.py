@@ -88,7 +88,7 @@ class Shares:
         losses = []
         with modes.switched(grad=True):
             for i in order:
-                with naming_row(i, len(self._rows)):
+                with naming_row(i, len(self._rows)), self._paths.pricing():
                     inputs = list(map(Value, self._rows[i].tolist()))
                     structure, outputs, _ = self._paths.subject.call(inputs, self._args)
                     if structure.shape != ():

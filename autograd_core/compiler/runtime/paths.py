@@ -229,9 +229,7 @@ class Paths:
             with self._unless_refused():
                 size = self._plan.size
                 recording, self.watch = self._record(row, args, self.watch)
-                if (
-                    self._plan.size != size
-                ):  # Capture gave up more, so the old paths do not compare.
+                if self._plan.size != size:  # More was given up, so the old paths do not compare.
                     self._plant(row, args)
                     return self.root
                 # On a knife's edge, native code can round a test the other way, so that the row
@@ -259,6 +257,14 @@ class Paths:
         if self.root is not None and not self.root.kernels.made:
             self._stalled += 2 * sum(self.prices[1:])
             self.stall(0, _CHANGING)
+
+    @contextmanager
+    def pricing(self) -> Iterator[None]:
+        """Learn from the block what an eager row costs, as its loops may have grown longer."""
+        start = now()
+        yield
+        weights = len(self.root.captured) if self.root else 0
+        self.prices = self.prices._replace(row=costs.prices(0, now() - start, weights).row)
 
     def stall(self, rows: int, why: str, hopeless: bool = False) -> None:
         """Count rows that run eagerly, and say so once that costs noticeable time."""

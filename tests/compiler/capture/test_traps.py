@@ -349,3 +349,34 @@ def test_a_loop_over_weights_stays_a_matrix_product():
 
     captured(f, [DATA])
     assert "product[20x20" in stages(f, DATA)
+
+
+def largest_rise(x, data):
+    previous = best = None
+    for d in data:
+        level = x[0] * d + x[1] * d * d
+        if previous is not None and (best is None or level - previous > best):
+            best = level - previous
+        previous = level
+    return x[0] if best is None else best
+
+
+def test_a_variable_may_start_as_none():
+    rows, data = np.random.default_rng(0).normal(size=(5, 2)), np.sin(np.arange(30.0))
+    program = captured(largest_rise, rows, data)
+    with natively():
+        assert program([2.0, 3.0], data[:1]) == 2
+
+
+def half_defined(x):
+    y = x * x if x > 0 else 0.0
+    if x > 1:
+        y = None
+    return y + 1
+
+
+def test_none_is_not_taken_for_a_number():
+    program = ac.compile(half_defined, 0.5)
+    assert program(0.5) == 1.25
+    with pytest.raises(TypeError, match="NoneType"):
+        program(2.0)

@@ -23,7 +23,7 @@ from autograd_core.compiler.capture.python.iteration import Consumer, Stream
 from autograd_core.compiler.capture.python.natives import SCALARS
 from autograd_core.compiler.capture.recorder import Raises
 from autograd_core.compiler.capture.symbolic import numbers
-from autograd_core.compiler.capture.symbolic.heap import UNBOUND
+from autograd_core.compiler.capture.symbolic.heap import UNBOUND, held
 from autograd_core.compiler.capture.symbolic.merging import Conflict, Maybe, settled
 from autograd_core.compiler.capture.symbolic.tables import Tabler
 
@@ -106,7 +106,7 @@ class Interpreter:
 
     def _result(self, frame: Frame, always: bool) -> Any:
         result = frame.result.cell_contents if frame.unreturned.cell_contents is not True else None
-        if type(result) is Maybe and (always or result.item is None):
+        if type(result) is Maybe and result.absent is UNBOUND and (always or result.item is None):
             return result.item
         return settled(result)
 
@@ -363,6 +363,12 @@ class Interpreter:
         return self.control.choose(node, self.objects.truth(item), *sides[::order])
 
     def _do_Compare(self, node: ast.Compare, frame: Frame) -> Any:
+        match node:  # The one thing that can be asked of a variable that may be None.
+            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+                item = held(frame.cells[name]) if name in frame.cells else None
+                if type(item) is Maybe and item.absent is None:
+                    return self._negation(node, item.bound) if type(op) is ast.Is else item.bound
+
         def compare(left: Any, index: int) -> Any:
             right, op = self._value(node.comparators[index], frame), node.ops[index]
             if isinstance(op, (ast.Is, ast.IsNot)):

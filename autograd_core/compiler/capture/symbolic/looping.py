@@ -184,7 +184,7 @@ class LoopCapture:
         def replaced(thing: Any) -> Any:
             if type(thing) is Maybe:
                 bound, item = replaced(thing.bound), replaced(thing.item)
-                return item if bound is True else Maybe(bound, item, thing.origins)
+                return item if bound is True else replace(thing, bound=bound, item=item)
             if type(thing) is Run:
                 return replace(thing, filled=replaced(thing.filled))
             if id(thing) in self.variables:

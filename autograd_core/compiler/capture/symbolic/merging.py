@@ -18,11 +18,12 @@ from autograd_core.compiler.capture.symbolic.numbers import PLAIN, Symbolic, is_
 
 @dataclass(eq=False, frozen=True)
 class Maybe(Symbolic):
-    """A variable that is set only where `bound` holds."""
+    """A variable that has its `item` only where `bound` holds. Elsewhere it is `absent`."""
 
     bound: Any
     item: Any
     origins: Origins
+    absent: Any = UNBOUND  # Or None.
 
 
 @dataclass(eq=False, frozen=True)
@@ -90,19 +91,21 @@ class Join:
         return joined
 
     def variable(self, a: Any, b: Any) -> Any:
-        """Join two states of a variable, which either may leave unbound."""
+        """Join two states of a variable, which either may leave unbound or None."""
         if a is b or type(a) is Conflict:
             return a
         try:
             if type(b) is Conflict:
                 raise Mismatch
-            (a_bound, a), (b_bound, b) = _unpacked(a), _unpacked(b)
+            states = [x.absent if type(x) is Maybe else x for x in (a, b)]
+            absent = UNBOUND if any(x is UNBOUND for x in states) else None
+            (a_bound, a), (b_bound, b) = _unpacked(a, absent), _unpacked(b, absent)
             a = self.blank(b) if a is UNBOUND else a
             item = a if b is UNBOUND else self.things(a, b)
         except Mismatch:
             return Conflict(to_give_up(a, b) or self.origins)
         bound = self.things(a_bound, b_bound)
-        return item if bound is True else Maybe(bound, item, self.origins)
+        return item if bound is True else Maybe(bound, item, self.origins, absent)
 
     def things(self, a: Any, b: Any) -> Any:
         """Join two things."""
@@ -123,5 +126,10 @@ class Join:
         return joined
 
 
-def _unpacked(state: Any) -> tuple[Any, Any]:
-    return (state.bound, state.item) if type(state) is Maybe else (state is not UNBOUND, state)
+def _unpacked(state: Any, absent: Any) -> tuple[Any, Any]:
+    """Where a variable has an item, and that item."""
+    if type(state) is not Maybe:
+        return (False, UNBOUND) if state is absent else (True, state)
+    if state.absent is not absent:
+        raise Mismatch
+    return state.bound, state.item
