@@ -105,10 +105,15 @@ class Op(Dispatcher):
             with np.errstate(all="ignore"):
                 return float((self.ufunc or self.value)(*map(np.float64, operands)))
 
+    def linearize(
+        self, operands: Sequence[float], result: float, wanted: Sequence[bool]
+    ) -> list[float | None]:
+        """The local derivative of each edge for floats, and None for each edge that is cut."""
+        return self._linearize(tuple(operands), result, list(wanted))
+
     def _linearize(
         self, operands: tuple[float, ...], result: float, wanted: list[bool]
     ) -> list[float | None]:
-        """The local derivative of each edge for floats, and None for each edge that is cut."""
         try:
             if self.arity > 0 and result == result:  # The usual case, in one loop.
                 arguments = operands + (result,)  # noqa: RUF005 (quicker than unpacking)

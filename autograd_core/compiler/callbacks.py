@@ -35,11 +35,11 @@ def called_back(op: Op) -> Callback:
 
     def value(*operands: float) -> float:
         result = op.evaluate(operands)
-        op._linearize(operands, result, sloping)  # Eagerly, a slope that raises does so now.
+        op.linearize(operands, result, sloping)  # Eagerly, a slope that raises does so now.
         return result
 
     def slope(i: int, *numbers: float) -> float:
-        found = op._linearize(numbers[:-1], numbers[-1], [j == i for j in range(op.arity)])[i]
+        found = op.linearize(numbers[:-1], numbers[-1], [j == i for j in range(op.arity)])[i]
         return 0.0 if found is None else found
 
     def refuse(*_: Any) -> NoReturn:

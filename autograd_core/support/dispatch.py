@@ -39,12 +39,17 @@ class Dispatcher:
     def _evaluate(self, operands: tuple[float, ...]) -> float:
         raise NotImplementedError
 
-    @overload
-    def __call__(self, *operands: float) -> float: ...
-    @overload
-    def __call__(self, *operands: Value | float) -> Value: ...
-    @overload
-    def __call__(self, *operands: ArrayLike | Value | Sequence[Value | float]) -> NDArray[Any]: ...
+    if TYPE_CHECKING:  # Compiled, a stub would be what subclasses inherit.
+
+        @overload
+        def __call__(self, *operands: float) -> float: ...
+        @overload
+        def __call__(self, *operands: Value | float) -> Value: ...
+        @overload
+        def __call__(
+            self, *operands: ArrayLike | Value | Sequence[Value | float]
+        ) -> NDArray[Any]: ...
+
     def __call__(self, *operands: Any) -> Any:
         if len(operands) != self.arity and self.arity >= 0:
             raise TypeError(f"{self.name} takes {self.arity} operand(s), got {len(operands)}")
@@ -68,10 +73,13 @@ class Dispatcher:
         # An op's lenient retries count on np.float64 staying np.float64.
         return np.float64(result) if np.float64 in map(type, operands) else result
 
-    @overload
-    def __get__(self, instance: None, owner: Any) -> Self: ...
-    @overload
-    def __get__(self, instance: Value, owner: Any) -> Callable[..., Value]: ...
+    if TYPE_CHECKING:
+
+        @overload
+        def __get__(self, instance: None, owner: Any) -> Self: ...
+        @overload
+        def __get__(self, instance: Value, owner: Any) -> Callable[..., Value]: ...
+
     def __get__(self, instance: Any, owner: Any) -> Any:
         # Binding as a function does makes `ac.exp(x)` and `x.exp()` one object.
         return self if instance is None else MethodType(self, instance)

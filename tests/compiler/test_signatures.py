@@ -162,3 +162,16 @@ def test_an_argument_that_only_equalled_the_recorded_one_may_change():
     assert [program(1.0, twin), program(1.0, twin)] == [2, 2]
     twin[0] = 5
     assert program(1.0, twin) == 4
+
+
+def test_a_direction_is_no_input_of_a_path_that_it_finds():
+    def f(x):
+        if x[0] > 0:
+            return eval("ac.sum(x * x)")  # Which keeps the branch from being captured.
+        return ac.sum(x * x * x) * len(x)
+
+    rows = -np.ones((50_000, 2))
+    program = ac.compile(f, [1.0, 2.0])
+    assert np.all(program.jvp(rows, np.ones(2)) == 12)
+    program = ac.compile(f, [1.0, 2.0])
+    assert np.all(program.hvp(rows, np.ones(2)) == -12)

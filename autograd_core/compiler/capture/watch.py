@@ -157,8 +157,9 @@ class _Variables(Snapshot):
 
     namespace: dict[Any, Any]
 
-    def __init__(self, namespace: dict[Any, Any], keys: list[Any]) -> None:
-        self.subject = self.namespace = namespace
+    def __init__(self, namespace: Any, keys: list[Any]) -> None:
+        self.subject = namespace
+        self.namespace = cython.cast(dict, namespace)  # Cython's own check refuses subclasses.
         self.keys, self.items = keys, [namespace.get(key, UNBOUND) for key in keys]
 
     @cython.cfunc
@@ -189,7 +190,7 @@ class _Attributes(_Variables):
     cls: Any
     present: list[Any]
 
-    def __init__(self, owner: Any, namespace: dict[Any, Any], select: Any) -> None:
+    def __init__(self, owner: Any, namespace: Any, select: Any) -> None:
         self.present = list(namespace)
         _Variables.__init__(self, namespace, list(select(namespace)))
         self.subject, self.select, self.cls = owner, select, type(owner)

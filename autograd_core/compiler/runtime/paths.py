@@ -133,7 +133,8 @@ class Paths:
                 return record(subject, numbers, args, plan, watched)
 
         # The watch keeps `run`, which must not keep these paths in turn.
-        subject, numbers, plan, watched = self.subject, row.tolist(), self._plan, self._watched
+        subject, plan, watched = self.subject, self._plan, self._watched
+        numbers = row[: subject.structure.size].tolist()  # A direction may follow them.
         position = random.stream().position
         while True:
             with suppress(Unwatched):

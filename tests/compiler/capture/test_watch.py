@@ -414,3 +414,16 @@ def test_a_dropped_watch_lets_go_at_once():
         assert gone() is None
     finally:
         gc.enable()
+
+
+def test_attributes_kept_in_a_subclass_of_dict():
+    class Settings(dict):
+        def __init__(self, **entries):
+            super().__init__(entries)
+            self.__dict__ = self
+
+    settings = Settings(rate=2.0)
+    program = ac.compile(lambda x: settings.rate * x, 1.0)
+    assert program.grad(1.0) == 2
+    settings.rate = 3.0
+    assert program.grad(1.0) == 3

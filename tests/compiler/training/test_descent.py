@@ -133,10 +133,11 @@ def test_derivatives_in_the_inputs_pass_through_products(target):
     np.testing.assert_allclose(program.hessian(rows[0]), want[0], rtol=1e-9, atol=1e-12)
 
 
-def test_a_matrix_of_constants():
-    design, beta = table(50, 9), table(4, 9)
+@pytest.mark.parametrize(("rows", "product"), [(12, True), (50, False)])
+def test_a_matrix_of_constants(rows, product):
+    design, beta = table(rows, 9), table(4, 9)
     program = ac.compile(lambda b: ac.sum(ac.softplus(design @ b)), beta[0])
-    assert PRODUCT in program._paths.root.kernels.model.graph.kinds
+    assert (PRODUCT in program._paths.root.kernels.model.graph.kinds) == product  # Or a loop.
     want = 1 / (1 + np.exp(-beta @ design.T)) @ design
     np.testing.assert_allclose(program.grad(beta), want, rtol=1e-12)
     np.testing.assert_allclose(program.grad(beta[1]), want[1], rtol=1e-12)
