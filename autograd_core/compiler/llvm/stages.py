@@ -8,9 +8,9 @@ from autograd_core.compiler.llvm.blocks import PARAMETERS, BlockWriter
 from autograd_core.compiler.llvm.ir import Function, Module, pointer
 from autograd_core.compiler.llvm.jit import Code
 from autograd_core.compiler.llvm.lanes import Lanes
-from autograd_core.compiler.llvm.loops import varying, write_loop
+from autograd_core.compiler.llvm.loops.sharing import can_share, write_shared
+from autograd_core.compiler.llvm.loops.trips import varying, write_loop
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
-from autograd_core.compiler.llvm.sharing import can_share, write_shared
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.flow import Flow

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
+from autograd_core.compiler.llvm.loops.sharing import THREADS
 from autograd_core.compiler.llvm.memory import STOP
-from autograd_core.compiler.llvm.sharing import THREADS
 
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.

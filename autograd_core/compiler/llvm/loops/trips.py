@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from autograd_core import ops
 from autograd_core.compiler.graph import GOING, TRIP, Loop
-from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter
 from autograd_core.compiler.llvm.ir import Function
+from autograd_core.compiler.llvm.loops.bodies import TRUE, BodyWriter
+from autograd_core.compiler.llvm.loops.phases import Phases
 from autograd_core.compiler.llvm.memory import Layout, Register, Spread
-from autograd_core.compiler.llvm.phases import Phases
 from autograd_core.compiler.passes.flow import Flow
 
 

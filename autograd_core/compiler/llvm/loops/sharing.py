@@ -12,7 +12,7 @@ from autograd_core.compiler.graph import GOING, TRIP, Graph, Loop, LoopBuilder
 from autograd_core.compiler.llvm.interpreter import State, python
 from autograd_core.compiler.llvm.ir import Function, Int, place, pointer
 from autograd_core.compiler.llvm.lanes import Lanes
-from autograd_core.compiler.llvm.loops import write_loop
+from autograd_core.compiler.llvm.loops.trips import write_loop
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register
 from autograd_core.compiler.passes.flow import running_sums
 from autograd_core.compiler.passes.products import padded

@@ -14,7 +14,7 @@ from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GOING, INPUT, LOAD, LOOP, SCATTER, STORE, TRIP
 from autograd_core.compiler.llvm import ir
-from autograd_core.compiler.llvm.bodies import TRUE, BodyWriter, Known
+from autograd_core.compiler.llvm.loops.bodies import TRUE, BodyWriter, Known
 from autograd_core.compiler.llvm.memory import Register, Spread
 from autograd_core.compiler.passes.flow import running_sums
 from autograd_core.op import Op
