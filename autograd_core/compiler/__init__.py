@@ -11,7 +11,7 @@ from autograd_core.compiler.errors import DivergenceError, EagerWarning, ReplayE
 from autograd_core.compiler.program import Program, compile
 from autograd_core.compiler.runtime.cluster import batch_gradient, cluster_gradient
 from autograd_core.compiler.runtime.padding import Padding
-from autograd_core.compiler.runtime.threads import get_threads, set_threads
+from autograd_core.compiler.threads import get_threads, set_threads
 from autograd_core.compiler.training.descent import Descent
 from autograd_core.compiler.training.update import update
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.compiler import threads
 from autograd_core.compiler.capture.feed import Tables
 from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.capture.recorder import definition
@@ -24,7 +25,6 @@ from autograd_core.compiler.llvm.rows import Frame, RowsWriter
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.lower import lower
 from autograd_core.compiler.passes.products import ALIGNMENT, Model, find_products
-from autograd_core.compiler.runtime import threads
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]

@@ -6,12 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from autograd_core.arrays.bulk import get_data
-from autograd_core.compiler import costs
+from autograd_core.compiler import costs, threads
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Module
 from autograd_core.compiler.llvm.rows import RowsWriter
 from autograd_core.compiler.passes.derive import loss_task
-from autograd_core.compiler.runtime import threads
 from autograd_core.compiler.runtime.kernel import (
     Floats,
     Indices,

@@ -7,8 +7,8 @@ import pytest
 
 import autograd_core as ac
 from autograd_core.compiler import costs
+from autograd_core.compiler import threads as pool
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.runtime import threads as pool
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """Share one row's loop among threads, where its trips have nothing in common but running sums.
 
-Each share is a stretch of the trips, with a record of its own: a `_Share`, then the loop's
-operands and results. The threads are Python's own, and last for this one loop.
+Each share is a stretch of the trips, with a record of its own: a `State`, then the loop's
+operands and results. Native code calls back into Python to hand the records to the threads.
 """
 
 import ctypes
@@ -9,25 +9,16 @@ import ctypes
 from autograd_core import ops
 from autograd_core.compiler.costs import THREAD_WORK
 from autograd_core.compiler.graph import GOING, TRIP, Graph, Loop, LoopBuilder
-from autograd_core.compiler.llvm.interpreter import State, python
+from autograd_core.compiler.llvm.interpreter import State, call_python
 from autograd_core.compiler.llvm.ir import Function, Int, place, pointer
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.loops.trips import write_loop
-from autograd_core.compiler.llvm.memory import Layout, Memory, Register
+from autograd_core.compiler.llvm.memory import Layout, Register
 from autograd_core.compiler.passes.flow import running_sums
 from autograd_core.compiler.passes.products import padded
+from autograd_core.compiler.threads import THREADS, run_borrowed
 
-THREADS = ctypes.c_int64(1)
-"""How many threads a loop may use."""
-
-_PATIENCE = 20_000  # Microseconds of waiting for a thread between two looks for Ctrl-C.
-
-
-class _Share(ctypes.Structure):
-    _fields_ = (
-        ("state", State),
-        ("done", ctypes.c_void_p),  # A lock, which is held until the share has been run.
-    )
+_Share = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def can_share(loop: Loop) -> bool:
@@ -40,7 +31,7 @@ def can_share(loop: Loop) -> bool:
 
 def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> list[str]:
     """The results of a loop, from its operands."""
-    scalar, head = Lanes(f, 1), ctypes.sizeof(_Share) // 8
+    scalar, head = Lanes(f, 1), ctypes.sizeof(State) // 8
     sums = [i for variable in loop.carried for i in loop.spans[variable]]
     size = padded(head + 2 * len(firsts) + 1) + 8  # A cache line lies between two records.
     start = _write_share(f, layout, loop, head)
@@ -53,36 +44,39 @@ def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> 
     def real(integer: Int) -> str:
         return f.let(f"sitofp i64 {integer} to double")
 
-    with f.loop(shares) as turn:  # This thread's own share comes last.
+    with f.loop(shares) as turn:
         record, begin = f.at(records, f.mul(turn.index, size)), f.mul(turn.index, each)
         last = f.test(turn.index, "eq", f.sub(shares, 1))
         trips = f.select(last, "i64", f.sub(count, begin), each)
         numbers = [real(trips), scalar.constant(1.0), *firsts[2:], real(begin)]
         for i, number in enumerate(numbers):
             scalar.store(scalar.constant(-0.0) if i in sums else number, record, head + i)
-        for word in range(ctypes.sizeof(State) // 8):
+        for word in range(head):
             f.store(f.load("%state", word), record, word)
-        done = python(f, "PyThread_allocate_lock", returns="ptr")
-        f.store(done, record, place(_Share, "done"), "ptr")
-        python(f, "PyThread_acquire_lock", f"ptr {done}", "i32 1", returns="i32")
-        arguments = f"ptr @{start}", f"ptr {record}"
-        thread = f.unless_rarely(
-            f.let(f"xor i1 {last}, true"),
-            "i64",
-            "-1",
-            lambda: python(f, "PyThread_start_new_thread", *arguments, returns="i64"),
-        )
-        with f.when(f.test(thread, "eq", -1)):  # Also if the system has no thread to give.
-            f.call(start, f"ptr {record}")
 
+    alone = f.test(shares, "eq", 1)
+    with f.when(alone):
+        f.call(start, f"ptr {records}")
+    with f.when(f.let(f"xor i1 {alone}, true")):
+        addresses = [f.let(f"ptrtoint ptr {x} to i64") for x in (f"@{start}", records)]
+        call_python(f, _run, [f"double {real(x)}" for x in (*addresses, 8 * size, shares)])
+
+    stopped = place(State, "stopped")
     with f.loop(shares) as turn:
         totals = {i: turn.carry("double", firsts[i]) for i in sums}
-        record = f.at(records, f.mul(f.sub(f.sub(shares, 1), turn.index), size))
-        _wait(f, layout, record)
+        record = f.at(records, f.mul(turn.index, size))
+        either = f.let(f"or i64 {f.load('%state', stopped)}, {f.load(record, stopped)}")
+        f.store(either, "%state", stopped)
         for i, total in totals.items():
             term = scalar.load(record, head + len(firsts) + 1 + i)
             turn.update(total, scalar.apply(ops.add, total, term))
     return [totals.get(i, first) for i, first in enumerate([real(count), *firsts[1:]])]
+
+
+def _run(share: float, records: float, size: float, count: float) -> float:
+    """Run the shares. The addresses come as floats, which hold them exactly."""
+    run_borrowed(_Share(int(share)), range(int(records), int(records + size * count), int(size)))
+    return 0.0
 
 
 def _write_share(caller: Function, layout: Layout, loop: Loop, head: int) -> str:
@@ -93,10 +87,6 @@ def _write_share(caller: Function, layout: Layout, loop: Loop, head: int) -> str
     firsts = [Register(scalar.load("%state", head + i)) for i in range(count)]
     for i, last in enumerate(write_loop(f, layout, 1, stretch, firsts)[:-1]):
         scalar.store(last.name, "%state", head + count + i)
-    # As a tail call, so that no thread is still in this code once the lock is free.
-    done = f.load("%state", place(_Share, "done"), "ptr")
-    python(f, "PyThread_release_lock", f"ptr {done}")
-    f.lines[-1] = "musttail " + f.lines[-1]
     return f.name
 
 
@@ -115,19 +105,3 @@ def _with_offset(loop: Loop) -> Loop:
         builder.update(variables[i], copies[loop.nexts[i]])
     stretch: Loop = scratch.details[builder.finish()]
     return stretch
-
-
-def _wait(f: Function, layout: Layout, record: str) -> None:
-    """Wait for a share. If either it or this thread has been stopped, so is the other."""
-    memory, stopped = Memory(Lanes(f, 1), layout), place(State, "stopped")
-    done = f"ptr {f.load(record, place(_Share, 'done'), 'ptr')}"
-    with f.repeat() as waiting:
-        with f.when(memory.stopped()):
-            f.store(1, record, stopped, "volatile i64")
-        arguments = done, f"i64 {_PATIENCE}", "i32 0"
-        status = python(f, "PyThread_acquire_lock_timed", *arguments, returns="i32")
-        waiting.leave_unless(f.let(f"icmp ne i32 {status}, 1"))
-        memory.spend(1 << 40)
-    python(f, "PyThread_free_lock", done)
-    either = f.let(f"or i64 {f.load('%state', stopped)}, {f.load(record, stopped)}")
-    f.store(either, "%state", stopped)

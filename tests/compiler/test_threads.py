@@ -5,7 +5,7 @@ import os
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler.runtime import threads as module
+from autograd_core.compiler import threads as module
 
 
 @pytest.fixture

@@ -1,19 +1,23 @@
-"""The threads that share large batches."""
+"""The threads that share large batches and long loops."""
 
+import ctypes
 import functools
 import operator
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
-from autograd_core.compiler.llvm.loops.sharing import THREADS
 from autograd_core.compiler.llvm.memory import STOP
 
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
 _CGROUPS = Path("/sys/fs/cgroup")
+
+THREADS = ctypes.c_int64(1)
+"""How many threads a loop that shares itself out may use."""
 
 _count = 0  # Until it is set.
 _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # It starts threads only as needed.
@@ -34,7 +38,7 @@ def get_threads() -> int:
 
     Until it is set, one for each core that the process may use: up to `OMP_NUM_THREADS`, or eight.
     """
-    THREADS.value = _count or _allowed()  # For the loops that share themselves out.
+    THREADS.value = _count or _allowed()
     return THREADS.value
 
 
@@ -91,6 +95,25 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
         finally:
             STOP.value -= 1
         raise
+
+
+def run_borrowed(function: Callable[[int], None], frames: Sequence[int]) -> None:
+    """`run_all` for frames on a native stack, which no thread may touch once this has ended."""
+    live, locks = set(frames), {frame: threading.Lock() for frame in frames}
+
+    def run(frame: int) -> None:
+        with locks[frame]:
+            if frame in live:
+                function(frame)
+
+    try:
+        run_all(run, frames, None)
+    finally:
+        live.clear()
+        waiting = list(locks.values())
+        while waiting:
+            with suppress(KeyboardInterrupt), waiting[-1]:
+                waiting.pop()
 
 
 def _call(function: Callable[[int], None], frame: int, owner: object) -> None:
