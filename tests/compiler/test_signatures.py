@@ -167,7 +167,10 @@ def test_an_argument_that_only_equalled_the_recorded_one_may_change():
 def test_a_direction_is_no_input_of_a_path_that_it_finds():
     def f(x):
         if x[0] > 0:
-            return eval("ac.sum(x * x)")  # Which keeps the branch from being captured.
+            try:  # Which keeps the branch from being captured.
+                return ac.sum(x * x)
+            finally:
+                pass
         return ac.sum(x * x * x) * len(x)
 
     rows = -np.ones((50_000, 2))

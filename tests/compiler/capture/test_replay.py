@@ -130,7 +130,10 @@ def test_an_endless_loop_stops_at_the_limit(monkeypatch):
 
     def endless(x):
         while x > 0:
-            x = eval("x + 1")  # Which keeps the loop from being captured.
+            try:  # Which keeps the loop from being captured.
+                x = x + 1
+            finally:
+                pass
 
     with pytest.raises(RuntimeError, match="limit of 1,000 operations"):
         ac.compile(endless, 1.0, strict=False)
