@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 import autograd_core as ac
+from autograd_core import Value
 from nn.fitting.audit import Auditor
 from nn.fitting.loops import loop_for
 from nn.fitting.progress import Progress
@@ -77,7 +78,7 @@ def fit(
     epochs = checks.count("epochs", epochs, least=0)
     batch_size = rows if batch_size is None else min(checks.count("batch_size", batch_size), rows)
     row_loss = data.loss_of_row(model, loss)
-    history, steps = History(), optimizer.steps
+    history, steps, began = History(), optimizer.steps, Value(0.0).serial
 
     with (
         columns.learning(model, data.names, lambda: optimizer.steps != steps),
@@ -86,6 +87,7 @@ def fit(
         closing(Progress(epochs, progress)) as bar,
     ):
         auditor = Auditor(model, loss, optimizer, loop.compiled().captured)
+        auditor.check_made_since(began)
         scorer = Scorer(model, row_loss, data, held_out, metrics, loop.compiled().native)
         watched = bool(scorer) or callback is not None
         shuffled, bunch = shuffle and batch_size < rows, 1

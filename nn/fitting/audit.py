@@ -30,6 +30,16 @@ class Auditor:
             _audit(self._model, self._loss, self._optimizer, ac.leaves(captured))
             self._passed = involved
 
+    def check_made_since(self, serial: int) -> None:
+        """Refuse weights that the model made while it was recorded, which no optimiser can hold."""
+        young = ac.leaves([x for x in self._passed if x.serial > serial])
+        made = _ids(x for x in young if x.serial > serial and not isinstance(x, ac.Datum))
+        if made and (made := made & _ids(weights_of(self._model, Reach.NAMED))):
+            raise ValueError(
+                f"the model made {len(made)} weight(s) when it was first called, which the "
+                "optimiser lacks. Call the model once before making the optimiser"
+            )
+
 
 def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> None:
     used, trained = _ids(leaves), _ids(optimizer.params)

@@ -202,3 +202,25 @@ def test_a_layer_honours_an_overridden_call():
     for model in layer, memory, filters:
         ac.set_data(model.parameters(), 1.0)
         assert model.predict([[[3.0]]]).item() == 8
+
+
+def test_a_layer_made_by_the_first_call_is_not_left_untrained():
+    class Lazy(nn.Module):
+        def __init__(self):
+            self.body, self.head = nn.MLP(2, [2], seed=0), None
+
+        def forward(self, x):
+            if self.head is None:
+                self.head = nn.MLP(2, [1], seed=0)
+            return self.head(self.body(x))
+
+    def train():
+        optimizer = nn.SGD(model.parameters(), lr=0.1)
+        nn.fit(model, [[1.0, 2.0]], [[3.0]], loss=nn.mse, optimizer=optimizer, epochs=1)
+
+    model = Lazy()
+    with pytest.raises(ValueError, match=r"made 3 weight.* when it was first called"):
+        train()
+    before = model.head.parameters()[-1].data
+    train()
+    assert model.head.parameters()[-1].data != before
