@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from autograd_core import modes
 from autograd_core.arrays.outside import call_explaining
-from autograd_core.arrays.protocols import Array
 from autograd_core.backward import deltas
 from autograd_core.calculus import forward
 from autograd_core.calculus.reverse import Edge, Reverse, dependents, open_edges
-from autograd_core.calculus.structure import NUMBER, flatten, is_scalar, map_values
+from autograd_core.calculus.structure import NUMBER, flatten, map_values
 from autograd_core.functions import scalars
 from autograd_core.tape import listing, outdated, reaches_back
 from autograd_core.value import Value, now, peek
@@ -74,22 +73,6 @@ def _gradients(y: Value, xs: list[Value]) -> list[Value]:
     with modes.switched(grad=True):
         # A slope can be an existing node, whose label and gradient are not the caller's to share.
         return _fresh(sweep.run(steps.position[y.serial], targets))
-
-
-def as_argument(items: list[Any], scalar: bool) -> Any:
-    """What a user's function is called with: one `Value`, or a 1-D `Array` of them."""
-    return items[0] if scalar else np.fromiter(items, object, len(items)).view(Array)
-
-
-def as_outputs(result: Any) -> tuple[list[Value], bool]:
-    """What a user's function returned as a list of `Value`s, and whether it was a single one."""
-    if isinstance(result, Value):
-        return [result], True
-    if isinstance(result, np.ndarray) and result.ndim == 0:
-        result = result[()]
-    scalar = is_scalar(result)
-    items = scalars([result] if scalar else result, "the function's result")
-    return [x if isinstance(x, Value) else Value(x) for x in items], scalar
 
 
 def split_extras(result: Any) -> tuple[Any, Any]:

@@ -231,6 +231,14 @@ class Function:
         """A float64 as an integer. One that is out of range gives any integer at all."""
         return self.let(f"freeze i64 {self.let(f'fptosi double {number} to i64')}")
 
+    def count(self, number: str) -> str:
+        """A float64 that counts trips, and may be infinite, as an integer."""
+        return self.call("llvm.fptosi.sat.i64.f64", f"double {number}", returns="i64")
+
+    def real(self, integer: Int) -> str:
+        """An integer as a float64."""
+        return self.let(f"sitofp i64 {integer} to double")
+
     def leave(self, value: str = "void") -> None:
         """Return from inside a `when`."""
         self.do(f"ret {value}")

@@ -22,6 +22,9 @@ if hasattr(os, "register_at_fork"):
         after_in_child=_lock._at_fork_reinit,  # type: ignore[attr-defined]
     )
 
+Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+"""The type of a native function of one pointer."""
+
 
 @contextmanager
 def compiling() -> Iterator[None]:
@@ -135,4 +138,4 @@ class Code:
 
     def function(self, name: str) -> Callable[[int], None]:
         """A function of one pointer. It runs without the GIL, and must not outlive this object."""
-        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.address(name))
+        return Entry(self.address(name))

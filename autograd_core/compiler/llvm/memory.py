@@ -205,7 +205,7 @@ class Memory:
         with f.loop(lanes.width) as loop:
             holds = lanes.lane(condition, loop.index) if lanes.width > 1 else condition
             with f.when(scalar.mask(holds)):
-                arguments = ["double " + f.let(f"sitofp i64 {loop.index} to double")]
+                arguments = ["double " + f.real(loop.index)]
                 for buffer in call.buffers:
                     self._target(buffer.name, str(buffer.size - 1))
                     owner = f.load(self._array(buffer.name), place(Array, "owner"), "ptr")

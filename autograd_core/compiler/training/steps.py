@@ -194,7 +194,7 @@ class StepsWriter:
 
         # What is the same for every weight is computed once, before the loop.
         number = f.add("%steps_before", f.add("%step", 1))
-        count, step = (f.let(f"sitofp i64 {n} to double") for n in (self._batch(f)[1], number))
+        count, step = f.real(self._batch(f)[1]), f.real(number)
         common = [scalar.load("%rates", "%step"), step, count, squares, "%max_norm"]
         arrays = ["%weights", *[f.at("%state", i * self.pitch) for i in range(len(results) - 1)]]
         arrays += [f.at("%settings", i * self.pitch) for i in range(self.update.settings)]

@@ -83,13 +83,9 @@ class BodyWriter:
             memory = Memory(self.scalar, self.layout)
             trips.leave_unless(memory.spend(count * self.body.steps))
 
-    def count(self, number: Register) -> str:
-        """A number of trips, which may be infinite, as an integer."""
-        return self.f.call("llvm.fptosi.sat.i64.f64", f"double {number.name}", returns="i64")
-
     def real(self, integer: ir.Int) -> Register:
         """An integer as a float."""
-        return Register(self.f.let(f"sitofp i64 {integer} to double"), whole=str(integer))
+        return Register(self.f.real(integer), whole=str(integer))
 
     def wide(self, register: Register) -> str:
         """A register as a vector."""

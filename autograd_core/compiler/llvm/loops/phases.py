@@ -84,7 +84,7 @@ class Phases:
         size = _BLOCK * (len(self._sooner) + len(self._later))
         self._buffer = f.once(f"alloca double, i64 {size}, align 64 ; {f.fresh()}")
         count = f.select(
-            writer.scalar.mask(firsts[GOING].name), "i64", writer.count(firsts[TRIP]), 0
+            writer.scalar.mask(firsts[GOING].name), "i64", f.count(firsts[TRIP].name), 0
         )
         self._types = dict.fromkeys(self._recurrent, "double")
         self._types |= dict.fromkeys(self._tangents, writer.lanes.real)

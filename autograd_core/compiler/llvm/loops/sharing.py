@@ -10,15 +10,14 @@ from autograd_core import ops
 from autograd_core.compiler.costs import THREAD_WORK
 from autograd_core.compiler.graph import GOING, TRIP, Graph, Loop, LoopBuilder
 from autograd_core.compiler.llvm.interpreter import State, call_python
-from autograd_core.compiler.llvm.ir import Function, Int, place, pointer
+from autograd_core.compiler.llvm.ir import Function, place, pointer
+from autograd_core.compiler.llvm.jit import Entry
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.loops.trips import write_loop
 from autograd_core.compiler.llvm.memory import Layout, Register
 from autograd_core.compiler.passes.flow import running_sums
 from autograd_core.compiler.passes.products import padded
 from autograd_core.compiler.threads import THREADS, run_borrowed
-
-_Share = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def can_share(loop: Loop) -> bool:
@@ -35,20 +34,17 @@ def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> 
     sums = [i for variable in loop.carried for i in loop.spans[variable]]
     size = padded(head + 2 * len(firsts) + 1) + 8  # A cache line lies between two records.
     start = _write_share(f, layout, loop, head)
-    count = f.call("llvm.fptosi.sat.i64.f64", f"double {firsts[TRIP]}", returns="i64")
+    count = f.count(firsts[TRIP])
     count = f.select(scalar.mask(firsts[GOING]), "i64", f.max(count, 0), 0)
     worth = f.div(count, THREAD_WORK // loop.body.steps + 1)
     shares = f.max(f.min(f.load(pointer(ctypes.addressof(THREADS))), worth), 1)
     records, each = f.let(f"alloca i64, i64 {f.mul(shares, size)}"), f.div(count, shares)
 
-    def real(integer: Int) -> str:
-        return f.let(f"sitofp i64 {integer} to double")
-
     with f.loop(shares) as turn:
         record, begin = f.at(records, f.mul(turn.index, size)), f.mul(turn.index, each)
         last = f.test(turn.index, "eq", f.sub(shares, 1))
         trips = f.select(last, "i64", f.sub(count, begin), each)
-        numbers = [real(trips), scalar.constant(1.0), *firsts[2:], real(begin)]
+        numbers = [f.real(trips), scalar.constant(1.0), *firsts[2:], f.real(begin)]
         for i, number in enumerate(numbers):
             scalar.store(scalar.constant(-0.0) if i in sums else number, record, head + i)
         for word in range(head):
@@ -59,7 +55,7 @@ def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> 
         f.call(start, f"ptr {records}")
     with f.when(f.let(f"xor i1 {alone}, true")):
         addresses = [f.let(f"ptrtoint ptr {x} to i64") for x in (f"@{start}", records)]
-        call_python(f, _run, [f"double {real(x)}" for x in (*addresses, 8 * size, shares)])
+        call_python(f, _run, [f"double {f.real(x)}" for x in (*addresses, 8 * size, shares)])
 
     stopped = place(State, "stopped")
     with f.loop(shares) as turn:
@@ -70,12 +66,13 @@ def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> 
         for i, total in totals.items():
             term = scalar.load(record, head + len(firsts) + 1 + i)
             turn.update(total, scalar.apply(ops.add, total, term))
-    return [totals.get(i, first) for i, first in enumerate([real(count), *firsts[1:]])]
+    return [totals.get(i, first) for i, first in enumerate([f.real(count), *firsts[1:]])]
 
 
 def _run(share: float, records: float, size: float, count: float) -> float:
     """Run the shares. The addresses come as floats, which hold them exactly."""
-    run_borrowed(_Share(int(share)), range(int(records), int(records + size * count), int(size)))
+    frames = range(int(records), int(records + size * count), int(size))
+    run_borrowed(Entry(int(share)), frames)
     return 0.0
 
 

@@ -60,7 +60,7 @@ def _trip_by_trip(writer: BodyWriter, firsts: Sequence[Register]) -> list[Regist
         return lanes.number(writer.wide(register)) if wide[i] else scalar.number(register.name)
 
     starts = {i: held_as(i, firsts[i]) for i in changing}
-    stop = None if count.wide else writer.count(count)
+    stop = None if count.wide else f.count(count.name)
     known = writer.steady(firsts)
     with f.repeat() as trips:
         held = {i: trips.carry(lanes.real if wide[i] else "double", starts[i]) for i in changing}
