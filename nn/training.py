@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import autograd_core as ac
 from autograd_core import Value
 from nn.fitting.audit import Auditor
 from nn.fitting.loops import loop_for
@@ -13,6 +12,7 @@ from nn.fitting.progress import Progress
 from nn.fitting.scoring import Metrics, Scorer, checked_metrics, validation_samples
 from nn.fitting.stopping import Stopping, says_stop
 from nn.history import History
+from nn.module import Module
 from nn.optimizers import Optimizer
 from nn.shuffling import Seed
 from nn.support import checks, columns, modes
@@ -88,6 +88,8 @@ def fit(
     ):
         auditor = Auditor(model, loss, optimizer, loop.compiled().captured)
         auditor.check_made_since(began)
+        if isinstance(model, Module) and not loop.compiled().native:  # State is never compiled.
+            stopping.stateful = model
         scorer = Scorer(model, row_loss, data, held_out, metrics, loop.compiled().native)
         watched = bool(scorer) or callback is not None
         shuffled, bunch = shuffle and batch_size < rows, 1
@@ -114,7 +116,6 @@ def fit(
                 auditor.check(loop.compiled().captured)
             bar.update(history)
 
-    if stopping.best is not None:
-        ac.set_data(*stopping.best)
+    stopping.return_to_best()
     history.stopped = history.stopped or "epochs"
     return history

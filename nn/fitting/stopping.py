@@ -1,6 +1,7 @@
 """The reasons for `fit` to stop early."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 import autograd_core as ac
 from autograd_core import Value
 from nn.history import History
+from nn.module import Module
+from nn.storage.tensors import snapshot
 from nn.support import checks
 from nn.support.data import Array
 
@@ -24,6 +27,8 @@ class Stopping:
     stale: int = 0  # Epochs in a row that have not beaten the best loss by min_delta.
     best_loss: float = math.inf
     best: tuple[list[Value], Array] | None = None
+    stateful: Module | None = None  # A model that may keep more than weights, such as a mean.
+    restore_state: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         below = self.stop_below
@@ -59,6 +64,15 @@ class Stopping:
             self.best_loss, history.best_epoch = loss, len(history.loss) - 1
             if history.val_loss:
                 self.best = list(weights), ac.get_data(weights)
+                if self.stateful is not None:
+                    self.restore_state = snapshot(self.stateful)
+
+    def return_to_best(self) -> None:
+        """Put the model back as it was at its best validation loss, if that was watched."""
+        if self.restore_state is not None:
+            self.restore_state()
+        if self.best is not None:
+            ac.set_data(*self.best)
 
 
 def says_stop(answer: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any
@@ -184,6 +184,20 @@ class Contents:
     def _changed(self, arrays: Arrays) -> list[tuple[str, Part]]:
         pairs = self.arrays.items()
         return [(n, p) for n, p in pairs if not np.array_equal(p.thing, arrays[n], equal_nan=True)]
+
+
+def snapshot(model: Module) -> Callable[[], None]:
+    """A function that puts back all that a file would hold now, unless the shapes have changed."""
+    then = Contents(model)
+    arrays, plain, numbers = then.read(), list(then.arrays), then.numbers()
+
+    def restore() -> None:
+        now = Contents(model)
+        changes = now.fillings(arrays, plain, numbers)
+        if {name: x.shape for name, x in arrays.items()} == now.shapes():
+            now.write(arrays, changes)
+
+    return restore
 
 
 def compare(stored: Mapping[str, Any], ours: Mapping[str, Any], source: str = "the file") -> None:

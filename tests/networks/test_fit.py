@@ -306,3 +306,22 @@ def test_patience_stops_at_the_same_epoch_whether_or_not_epochs_are_bunched():
     assert_array_equal(bunched.fit(**options), single.fit(**options, callback=lambda _: None))
     assert bunched.history == single.history
     assert bunched.history.stopped == "patience"
+
+
+@pytest.mark.parametrize("start", [0.0, np.zeros(1)])
+def test_early_stopping_returns_to_the_best_epochs_running_mean(start):
+    class Centred(nn.Module):
+        def __init__(self):
+            self.weight, self.mean = ac.Value(0.0), start
+
+        def forward(self, x):
+            if self.training:
+                self.mean = 0.9 * self.mean + 0.1 * x[0].data
+            return self.weight * x[0] + np.sum(self.mean)
+
+    model = Centred()
+    options = {"loss": nn.mse, "epochs": 9, "validation": ([[1.0]], [0.0]), "patience": 3}
+    with pytest.warns(ac.EagerWarning):
+        history = nn.fit(model, [[1.0]], [5.0], optimizer=nn.SGD([model.weight], 0.01), **options)
+    assert history.best_epoch == 0
+    assert model.predict([[1.0]]).item() ** 2 == pytest.approx(history.val_loss[0])
