@@ -6,7 +6,7 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent import futures
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,12 +20,16 @@ THREADS = ctypes.c_int64(1)
 """How many threads a loop that shares itself out may use."""
 
 _count = 0  # Until it is set.
-_pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # It starts threads only as needed.
+
+
+@functools.cache
+def _pool() -> futures.Executor:
+    """Made on first use, as even its class cannot be imported once the main thread has ended."""
+    return futures.ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # Threads start as needed.
 
 
 def _after_fork() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_THREADS, "autograd-core")
+    _pool.cache_clear()
     _allowed.cache_clear()
 
 
@@ -83,7 +87,7 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
         # Once the main thread has ended the pool takes no more, and this thread does it all.
         with suppress(RuntimeError):
             for frame in frames[1:]:
-                jobs.append(_pool.submit(_call, function, frame, owner))
+                jobs.append(_pool().submit(_call, function, frame, owner))
         for frame in [frames[0], *frames[1 + len(jobs) :]]:
             function(frame)
         for job in jobs:
@@ -91,7 +95,7 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
     except BaseException:
         STOP.value += 1
         try:
-            wait(jobs)  # After Ctrl-C, nothing may still be writing when the caller looks.
+            futures.wait(jobs)  # After Ctrl-C, nothing may still be writing when the caller looks.
         finally:
             STOP.value -= 1
         raise
