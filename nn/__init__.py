@@ -1,7 +1,7 @@
 """Neurons, layers and training, on top of `autograd_core`."""
 
 import importlib
-from types import ModuleType
+from typing import TYPE_CHECKING
 
 from nn.extras.curvature import Conditioning, conditioning
 from nn.extras.laws import delta, hebb, hopfield, kohonen, winners
@@ -17,11 +17,9 @@ from nn.losses import (
 )
 from nn.module import Module
 from nn.optimizers import SGD, Adam, AdamW, Optimizer, RMSprop
-from nn.pictures.diagram import draw
 from nn.pictures.plots import plot_decision_boundary
 from nn.schedules import CosineDecay, StepDecay, Warmup
 from nn.sharing import Conv2d, Embedding, MaxPool2d, Recurrent
-from nn.storage.files import load, save
 from nn.training import fit
 
 __all__ = [
@@ -64,8 +62,21 @@ __all__ = [
     "winners",
 ]
 
+# These load on first use, as they bring scikit-learn, the pictures and safetensors.
+if TYPE_CHECKING:
+    from nn import estimators as estimators
+    from nn.pictures.diagram import draw
+    from nn.storage.files import load, save
+else:
+    _HOMES = {"draw": "pictures.diagram", "load": "storage.files", "save": "storage.files"}
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "estimators":  # Only on use, as it loads scikit-learn.
-        return importlib.import_module("nn.estimators")
-    raise AttributeError(f"module 'nn' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name == "estimators":
+            return importlib.import_module("nn.estimators")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nn' has no attribute {name!r}")
+        home = importlib.import_module(f"nn.{_HOMES[name]}")
+        return globals().setdefault(name, getattr(home, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES})

@@ -1,5 +1,7 @@
 """The two loops that make `fit`'s steps: the native one, and one for an overridden `step()`."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Iterator

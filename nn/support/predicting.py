@@ -1,5 +1,7 @@
 """Run a function of one row over many rows, in evaluation mode."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any

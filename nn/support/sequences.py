@@ -1,5 +1,7 @@
 """Samples as flat rows, which is how compiled code takes them, even if their lengths differ."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, NamedTuple
 
@@ -17,7 +19,7 @@ class Rows(NamedTuple):
     form: Shape | ac.Padding
 
     @classmethod
-    def read(cls, data: Any, role: str, known: Names, title: str = "", room: int = 0) -> "Rows":
+    def read(cls, data: Any, role: str, known: Names, title: str = "", room: int = 0) -> Rows:
         """Checked data. With `room`, it is padded to at least that length even if it is even."""
         if room or _differ_in_length(data):
             rows, padding = ac.Padding.table(data, title or role, room)

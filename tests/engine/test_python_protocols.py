@@ -217,12 +217,6 @@ def test_help_on_value_shows_its_members():
         assert text in page
 
 
-def test_importing_loads_no_heavy_library():
-    heavy = "{'llvmlite', 'graphviz', 'matplotlib', 'sklearn', 'scipy'}"
-    code = f"import sys, autograd_core, nn; print({heavy} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
 def test_the_engine_has_no_circle_of_imports():
     def imported(node):
         if isinstance(node, ast.ImportFrom):

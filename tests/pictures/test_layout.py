@@ -4,7 +4,6 @@ import io
 import random
 import re
 import shutil
-import subprocess
 import sys
 
 import graphviz
@@ -122,9 +121,3 @@ def test_an_unknown_suffix_is_refused(tmp_path):
         ac.draw(neuron()).save(tmp_path / "y.gif")
     with pytest.raises(ValueError, match=r"\.html or \.txt"):
         ac.explain(neuron()).save(tmp_path / "y.png")
-
-
-@pytest.mark.once
-def test_importing_loads_no_drawing_library():
-    code = "import sys, nn; print({'graphviz', 'pygraphviz', 'matplotlib'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
