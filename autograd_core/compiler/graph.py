@@ -71,6 +71,8 @@ class Graph:
     It has no branches: both sides of a choice are computed, and `where` picks one.
     """
 
+    is_body = False  # Of a loop.
+
     def __init__(self) -> None:
         self.kinds: list[Op | Kind] = []
         self.operands: list[tuple[int, ...]] = []
@@ -273,6 +275,7 @@ class LoopBuilder:
 
     def __init__(self, outer: Graph, count: int, going: int, most: float) -> None:
         self.outer, self.body, self._most = outer, type(outer)(), most
+        self.body.is_body = True
         self._firsts: list[Sequence[int]] = []
         self._nexts: dict[int, int] = {}
         self.tangents: set[int] = set()  # Those of the variables that are derivatives...

@@ -88,6 +88,8 @@ class Function:
     def __init__(self, module: Module, name: str, parameters: str, returns: str) -> None:
         self.module, self.name = module, name
         self._head = f"define {returns} @{name}({parameters}) nounwind"
+        if module.target.width > 2:  # Or a spilled register may straddle two cache lines.
+            self._head += f" alignstack({8 * module.target.width})"
         self._tail = "ret void" if returns == "void" else ""
         self.lines: list[str] = []
         self._opening: dict[str, str] = {}
@@ -223,6 +225,19 @@ class Function:
         with self.when(condition, rarely=True):
             value, within = rare(), self._block
         return self.let(f"phi {kind} [{usual}, {before}], [{value}, {within}]")
+
+    def either(
+        self, condition: str, *sides: Callable[[], Sequence[tuple[str, str]]], rarely: bool = False
+    ) -> list[str]:
+        """`sides[0]() if condition else sides[1]()`. Each gives the types and names of values."""
+        starts, after, ends = [self.fresh(), self.fresh()], self.fresh(), []
+        self.do(f"br i1 {condition}, label {starts[0]}, label {starts[1]}{_RARELY * rarely}")
+        for start, side in zip(starts, sides, strict=True):
+            self.label(start)
+            ends.append([(kind, f"[{name}, {self._block}]") for kind, name in side()])
+            self.do(f"br label {after}")
+        self.label(after)
+        return [self.let(f"phi {kind} {a}, {b}") for (kind, a), (_, b) in zip(*ends, strict=True)]
 
     def select(self, condition: str, kind: str, a: Int, b: Int) -> str:
         return self.let(f"select i1 {condition}, {kind} {a}, {kind} {b}")

@@ -108,8 +108,15 @@ class Lanes:
 
     def any(self, mask: str) -> str:
         """Whether the mask holds in any lane, as a scalar."""
+        if self.width == 1:
+            return mask
         name = f"llvm.vector.reduce.or.v{self.width}i1"
         return self.f.call(name, f"{self.flag} {mask}", returns="i1")
+
+    def negated(self, mask: str) -> Mask:
+        """The other lanes."""
+        true = "true" if self.width == 1 else "splat (i1 true)"
+        return Mask(self.f.let(f"xor {self.flag} {mask}, {true}"))
 
     def intrinsic(self, name: str, *operands: str) -> str:
         arguments = [f"{self.real} {self.number(operand)}" for operand in operands]

@@ -286,7 +286,7 @@ def _write_grow(f: Function, width: int) -> None:
 
     start, used, room = (f.at("%array", place(Array, name)) for name in ("start", "used", "room"))
     give_up_if(f.test("%index", "uge", LARGEST_ARRAY // width))
-    before, after = f.load(used), f.add("%index", 256)
+    before, after = f.load(used), f.add("%index", max(256 // width, 32))
     with f.when(f.test(after, "sgt", f.load(room))):
         more = f.mul(after, 2)
         owner = f"ptr {f.load('%array', place(Array, 'owner'), 'ptr')}"

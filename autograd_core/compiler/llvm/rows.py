@@ -99,6 +99,8 @@ class RowsWriter:
             order = f.at("%order", tile.index)
             count = f.min(f.sub("%count", tile.index), self.tile)
             self._read_inputs(f, order, count)
+            if fallible and self.task.inputs > ALIGNMENT:  # A loop gives them time to arrive.
+                self._prefetch_next_tile(f, order, f.sub("%count", tile.index))
             if self.schedule.position is not None:
                 slot = f.at("%slots", self.schedule.position * self.tile)
                 _copy(f, slot, f.at("%positions", tile.index), count)
@@ -153,6 +155,12 @@ class RowsWriter:
             return
         row = f.at("%rows", f.mul(f.load(order), inputs))
         _copy(f, "%slots", row, inputs)
+
+    def _prefetch_next_tile(self, f: Function, order: str, left: Int) -> None:
+        with f.loop(f.min(left, 2 * self.tile), self.tile) as each:
+            row = f.at("%rows", f.mul(f.load(order, each.index), self.task.inputs))
+            with f.loop(self.task.inputs, step=ALIGNMENT) as line:
+                f.prefetch(f.at(row, line.index), to_write=False)
 
     def _product(self, node: int, f: Function) -> None:
         view = self.schedule.graph.details[node]

@@ -12,6 +12,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from autograd_core import ops, special
 from autograd_core.calculus.symbol import Symbol
@@ -19,10 +20,13 @@ from autograd_core.compiler.llvm.ir import Function
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.op import Op
 
-_ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, which lands in the low bits.
+# Adding it rounds to a whole number, which lands in the low bits with an exponent's bias.
+_ROUNDER = 1.5 * 2**52 + 1023
 _LN2 = Fraction("0.6931471805599453094172321214581765680755")
 _HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529")
 _LARGEST_ANGLE = 1e6  # Beyond it, a multiple of a 33-bit piece of pi/2 is not exact.
+_EXP_TAIL = tuple(1 / math.factorial(n) for n in range(2, 18))
+_LOG_TAIL = tuple(2 / n for n in range(3, 31, 2))
 _LARGEST_ERFC = 27.5  # Beyond it, erfc underflows.
 
 
@@ -36,19 +40,25 @@ class VectorLanes(Lanes):
     def library(self, op: Op, operands: Sequence[str]) -> str:
         if self.width == 1 or not op.builtin:
             return super().library(op, operands)
-        if self.inline and op in _FUNCTIONS and op not in (ops.sin, ops.cos):
+        if self.inline and op in FUNCTIONS and op not in (ops.sin, ops.cos):
             return self._expand(op, operands)
-        name, module = f"{op.libm or op.name}_{self.width}", self.f.module
+        return self.called(op.libm or op.name, lambda lanes, xs: lanes._expand(op, xs), operands)
+
+    def called(
+        self, name: str, write: Callable[["VectorLanes", list[str]], str], operands: Sequence[str]
+    ) -> str:
+        """Call a function that `write` writes once for the module."""
+        name, module = f"{name}_{self.width}", self.f.module
         if name not in module.functions:
             names = [f"%x{i}" for i in range(len(operands))]
             callee = module.function(name, ", ".join(f"{self.real} {x}" for x in names), self.real)
-            callee.do(f"ret {self.real} {VectorLanes(callee, self.width)._expand(op, names)}")
+            callee.do(f"ret {self.real} {write(VectorLanes(callee, self.width), names)}")
         return self.f.call(name, *[f"{self.real} {x}" for x in operands], returns=self.real)
 
     def _expand(self, op: Op, operands: Sequence[str]) -> str:
-        if op not in _FUNCTIONS:
+        if op not in FUNCTIONS:
             return Lanes.library(self, op, operands)
-        return str(_FUNCTIONS[op](_Real(self, operands[0])).register)
+        return str(FUNCTIONS[op](_Real(self, operands[0])).register)
 
 
 class _Real(Symbol):
@@ -89,6 +99,29 @@ def _series(x: Any, coefficients: Sequence[float]) -> Any:
     return terms[0]
 
 
+@functools.cache
+def _shortened(series: tuple[float, ...], count: int, low: float, high: float) -> list[float]:
+    """`count` coefficients that do nearly as well as a longer series from `low` to `high`."""
+    ripple = Chebyshev.basis(count, [low, high])
+    return list((Polynomial(series) % ripple.convert(kind=Polynomial)).coef)
+
+
+def _mostly(x: Any, usual: Any, quick: Callable[[Any], Any], full: Callable[[Any], Any]) -> Any:
+    """`quick(x)` if every lane is `usual`, else `full(x)`. On usual lanes, they agree exactly."""
+    lanes = x.lanes
+
+    def write(callee: VectorLanes, operands: list[str]) -> str:
+        return str(full(_Real(callee, *operands)).register)
+
+    (result,) = lanes.f.either(
+        lanes.any(lanes.negated(usual.register)),
+        lambda: [(lanes.real, lanes.called(full.__name__, write, [x.register]))],
+        lambda: [(lanes.real, quick(x).register)],
+        rarely=True,
+    )
+    return _Real(lanes, result)
+
+
 def _pieces(number: Fraction, count: int) -> list[float]:
     """Floats that sum to the number. All but the last have 33 bits, so multiples are exact."""
     if count == 1:
@@ -115,15 +148,25 @@ def _clamp(x: Any, low: float, high: float) -> Any:
 def _exponential(x: Any) -> tuple[Any, Any]:
     """exp(x) as 2**k * (1 + p). Returns k + _ROUNDER, and p."""
     shifted, r = _reduce(x, _LN2, 2)
-    tail = _series(r, [1 / math.factorial(n) for n in range(2, 14)])
+    tail = _series(r, _shortened(_EXP_TAIL, 10, -0.347, 0.347))
     return shifted, tail.intrinsic("fmuladd", r * r, r)
 
 
-def _two_to(shifted: Any, offset: int = 0) -> Any:
-    return shifted.with_bits(("add", 1023 + offset), ("shl", 52))
+def _two_to(shifted: Any) -> Any:
+    return shifted.with_bits(("shl", 52))
 
 
 def _exp(x: Any) -> Any:
+    return _mostly(x, abs(x) < 650, _moderate_exp, _any_exp)
+
+
+def _moderate_exp(x: Any) -> Any:
+    shifted, p = _exponential(x)
+    scale = _two_to(shifted)
+    return p.intrinsic("fmuladd", scale, scale)
+
+
+def _any_exp(x: Any) -> Any:
     shifted, p = _exponential(_clamp(x, -746.0, 710.0))
     # In two factors, as 2**k itself may be out of range when the result is not.
     half = (shifted - _ROUNDER).intrinsic("fmuladd", 0.5, _ROUNDER)
@@ -133,7 +176,7 @@ def _exp(x: Any) -> Any:
 
 def _expm1(x: Any) -> Any:
     shifted, p = _exponential(_clamp(x, -40.0, 710.0))
-    half = _two_to(shifted, -1)
+    half = _two_to(shifted - 1)
     return ops.where(abs(x) < 1e-17, x, 2 * p.intrinsic("fmuladd", half, half - 0.5))
 
 
@@ -146,21 +189,30 @@ def _tanh(x: Any) -> Any:
 
 
 def _log(x: Any) -> Any:
+    return _mostly(x, (x >= sys.float_info.min) & (x < math.inf), _normal_log, _any_log)
+
+
+def _any_log(x: Any) -> Any:
     tiny = x < sys.float_info.min
+    result = _normal_log(ops.where(tiny, x * 2.0**54, x), ops.where(tiny, 54.0, 0.0))
+    special = ops.where(x == 0, -math.inf, ops.where(x < 0, math.nan, x))
+    return ops.where((x > 0) & (x < math.inf), result, special)
+
+
+def _normal_log(x: Any, doublings: Any = 0.0) -> Any:
+    """The logarithm of what x was before it was doubled so many times."""
     # Split x into 2**k * m, with m between sqrt(1/2) and sqrt(2).
     low = _bits(math.sqrt(0.5))
-    moved = ops.where(tiny, x * 2.0**54, x).with_bits(("add", _bits(1.0) - low))
+    moved = x.with_bits(("add", _bits(1.0) - low))
     m = moved.with_bits(("and", 2**52 - 1), ("add", low))
     k = moved.with_bits(("lshr", 52), ("or", _bits(2.0**52)))
-    k = k - ops.where(tiny, 2.0**52 + 1023 + 54, 2.0**52 + 1023)
+    k = k - (2.0**52 + 1023 + doublings)
     # log(m) = 2 artanh(s), arranged so that the exact f = m - 1 leads.
     f = m - 1
     s = f / (m + 1)
-    tail = s * s * _series(s * s, [2 / n for n in range(3, 25, 2)])
+    tail = s * s * _series(s * s, _shortened(_LOG_TAIL, 7, 0, 0.0295))
     high, rest = _pieces(_LN2, 2)
-    result = k.intrinsic("fmuladd", high, f - (s * (f - tail) - k * rest))
-    special = ops.where(x == 0, -math.inf, ops.where(x < 0, math.nan, x))
-    return ops.where((x > 0) & (x < math.inf), result, special)
+    return k.intrinsic("fmuladd", high, f - s.intrinsic("fmuladd", f - tail, k * -rest))
 
 
 def _log1p(x: Any) -> Any:
@@ -181,7 +233,7 @@ def _sinusoid(op: Op, x: Any) -> Any:
 
 def _reduced_sinusoid(op: Op, x: Any) -> Any:
     shifted, r = _reduce(x, _HALF_PI, 3)
-    quarter = shifted + 1 if op is ops.cos else shifted
+    quarter = shifted + (2 if op is ops.cos else 1)  # The bias is one short of whole turns.
     odd = _series(r * r, [(-1) ** (n // 2) / math.factorial(n) for n in range(3, 19, 2)])
     even = _series(r * r, [(-1) ** (n // 2) / math.factorial(n) for n in range(2, 18, 2)])
     sine = (r * r * r).intrinsic("fmuladd", odd, r).intrinsic("copysign", r)
@@ -200,8 +252,8 @@ def _erfc_series() -> list[float]:
     # In single precision the samples' squares are exact.
     xs = np.float32(4 * (1 + nodes) / (1 - nodes)).astype(float)
     scaled = [(1 + 2 * x) * math.exp(x * x) * math.erfc(x) for x in xs]
-    fit = np.polynomial.Chebyshev.fit((xs - 4) / (xs + 4), scaled, 21)
-    return list(fit.convert(kind=np.polynomial.Polynomial).coef)
+    fit = Chebyshev.fit((xs - 4) / (xs + 4), scaled, 21)
+    return list(fit.convert(kind=Polynomial).coef)
 
 
 def _erfc(x: Any) -> Any:
@@ -210,11 +262,11 @@ def _erfc(x: Any) -> Any:
     # exp would magnify the rounding of x*x, so that is split into an exact part and a rest.
     head = size.with_bits(("and", -(2**27)))
     rest = _series((head - size) * (head + size), [1, 1, 1 / 2, 1 / 6])
-    tail = ops.where(x == 0, 1.0, scaled * rest * _exp(-head * head))
+    tail = ops.where(x == 0, 1.0, scaled * rest * _any_exp(-head * head))
     return ops.where(x < 0, 2 - tail, tail)
 
 
-_FUNCTIONS: dict[Op, Callable[[Any], Any]] = {
+FUNCTIONS: dict[Op, Callable[[Any], Any]] = {
     ops.exp: _exp,
     ops.expm1: _expm1,
     ops.tanh: _tanh,

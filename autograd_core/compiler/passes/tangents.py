@@ -1,6 +1,7 @@
 """Forward mode on a graph: a copy of it that carries tangents along several directions."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import reduce
 from typing import Any
@@ -185,11 +186,13 @@ class Forward:
         return copies, {node: tangents[node] for node in loop.nexts}
 
     def _cheaper(self, loop: Loop, inner: Moves, lanes: int) -> Callable[..., Trip]:
-        """The way of making a trip that takes fewer instructions, found by trying both."""
+        """The way of making a trip that takes fewer instructions, found by trying each."""
         carried = [i for i in loop.carried if any(t is not None for t in inner[i])]
-        small = loop.body.straight and len(carried) * len(loop.body) <= _LARGEST_TRIAL
-        if not small or lanes * len(inner[0]) == 1:
+        if not loop.body.straight or len(loop.body) > _LARGEST_TRIAL or lanes * len(inner[0]) == 1:
             return self._op_by_op
+        ways: list[Callable[..., Trip]] = [self._op_by_op, _by_statements]
+        if len(carried) * len(loop.body) <= _LARGEST_TRIAL:
+            ways.append(_by_jacobian)
 
         def cost(way: Callable[..., Trip]) -> float:
             body = MachineGraph()
@@ -205,11 +208,37 @@ class Forward:
             weights = 0.3 if lanes > 1 and loop.counted else 1, -(-lanes // 4) * 0.7
             return sum(weights[wide[x]] for x in range(len(body)) if needed[x] and body.operands[x])
 
-        return min(self._op_by_op, _by_jacobian, key=cost)
+        return min(ways, key=cost)
 
 
-def _by_jacobian(body: Graph, loop: Loop, variables: list[int], inner: Moves) -> Trip:
-    """One trip, whose own Jacobian is found by reverse mode and then multiplies the tangents."""
+def _by_statements(body: Graph, loop: Loop, variables: list[int], inner: Moves) -> Trip:
+    """One trip, in which only what is used more than once has tangents."""
+    old = loop.body
+    uses = Counter(operand for operands in old.operands for operand in set(operands))
+    # A side that is not taken may have tangents of NaN, which a slope of 0 would not stop.
+    live = _always_live(old, loop.nexts)
+    shared = [node for node, count in uses.items() if count > 1 and live >> node & 1]
+    return _by_jacobian(body, loop, variables, inner, shared)
+
+
+def _always_live(graph: Graph, roots: Sequence[int]) -> int:
+    """As bits, the nodes that lead to some root whichever way each choice goes."""
+    behind: list[int] = []
+    for node, kind in enumerate(graph.kinds):
+        sets = [behind[operand] for operand in graph.operands[node]]
+        if isinstance(kind, Op) and kind.cut_rules:
+            sets = [sets[1] & sets[2]] if kind is ops.where else []
+        behind.append(reduce(operator.or_, sets, 1 << node))
+    return reduce(operator.or_, [behind[root] for root in roots])
+
+
+def _by_jacobian(
+    body: Graph, loop: Loop, variables: list[int], inner: Moves, stops: Sequence[int] = ()
+) -> Trip:
+    """One trip, whose own Jacobian is found by reverse mode and then multiplies the tangents.
+
+    The nodes in `stops` get tangents too, and so cut that Jacobian into factors.
+    """
     copies = body.copy_of(loop.body, dict(zip(loop.variables, variables, strict=True)))
     # What changes comes last in each sum, so that the next trip waits for little.
     order = sorted(range(len(variables)), key=loop.carried.__contains__)
@@ -218,7 +247,8 @@ def _by_jacobian(body: Graph, loop: Loop, variables: list[int], inner: Moves) ->
     for node in body.nodes(READ):
         active[node] = False
     terms = [Term(body, node) for node in range(len(body))]
-    for node in sorted({copies[node] for node in loop.nexts} - known.keys()):
+    ends = {copies[node] for node in loop.nexts} | {copies[x] for x in stops if active[copies[x]]}
+    for node in sorted(ends - known.keys()):
         sweep = Reverse(body.kinds, operands, terms, active, decide)  # type: ignore[arg-type]
         slopes = sweep.run(node, list(known)) if active[node] else [0.0] * len(known)
         found: list[int | None] = []

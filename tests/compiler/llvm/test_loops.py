@@ -1,6 +1,7 @@
 """Native loops: what their lanes hold, and how they are stopped."""
 
 import math
+import re
 import signal
 import threading
 from warnings import catch_warnings
@@ -96,6 +97,60 @@ def test_a_recurrence_with_other_work_beside_it(target, assembly):
             np.append(*program.value_and_grad(x, data[:size])), eagerly(f, [x], data[:size])[0]
         )
     assert "fdiv <" in assembly[0] and "fdiv double" not in assembly[0]
+
+
+def test_a_side_that_no_lane_takes_is_skipped(target, assembly):
+    def f(v):
+        x, y = v
+        for _ in range(30):
+            x, y = (x + 1, y) if x < 25 else (x / 2, y * (x / 20) ** 1.3)
+            y = ac.where(x > 100, ac.tan(y), y)
+        return x * y
+
+    rows = np.random.default_rng(0).uniform(0, 30, (20, 2))
+    captured(f, rows)
+    ac.compile(f, rows[0])(rows[0])
+    blocks = re.split(r"\nv\d+:", assembly[-1].partition("define")[2])
+    assert sorted(("@tan" in block) + ("@pow" in block) for block in blocks)[-2:] == [1, 1]
+
+
+@pytest.mark.parametrize("k", [-1.3, 0.3, 1.7, 7.0, 0.0])
+def test_a_power_and_its_slope_in_a_loop(k):
+    def f(v):
+        return sum(v[0] ** k + v[0] ** v[1] for _ in range(20))
+
+    bases = [0.3, 2.0, 1e-200, 1e-40, 1e40] + [-2.0, 0.0] * (k == 7)
+    rows = [[base, k] for base in bases]
+    program = ac.compile(f, rows[0])
+    np.testing.assert_allclose(
+        np.column_stack(program.value_and_grad(rows)), eagerly(f, rows), rtol=1e-13
+    )
+
+
+def test_a_function_of_the_next_trip_is_started_early(target):
+    def f(v, data):
+        level = total = v[0]
+        for d in data:
+            level = 0.5 * level + ac.exp(v[1] * d)
+            total += ac.log(level + 1) * ac.tanh(d * v[0])
+        return total
+
+    data, rows = np.random.default_rng(0).normal(size=70), [[0.5, 0.3], [0.1, -0.2]]
+    for size in 1, 8, 9, 70:
+        captured(f, rows, data[:size])
+
+
+def test_a_root_in_the_side_not_taken_stays_native():
+    def f(v):
+        x, y, z = v
+        for _ in range(30):
+            x = 0.9 * x - 0.01 * y * y * z
+            if x > 0:
+                root = ac.sqrt(x * z * 0.5 * y + 0.1 * x)
+                y, z = y + 0.01 * root, z - 0.01 * root
+        return x * y * z
+
+    captured(f, [[0.1, 1.0, 2.0], [-0.1, 2.0, 1.0]])
 
 
 def test_plain_floats_are_added_in_their_order():

@@ -48,7 +48,7 @@ def test_agrees_with_eager_on_zeros_infinities_and_nan(op):
     np.testing.assert_allclose(program.hessian(rows), hessians, rtol=1e-12, atol=1e-322)
 
 
-@pytest.mark.parametrize("op", vector_math._FUNCTIONS, ids=lambda op: op.name)
+@pytest.mark.parametrize("op", vector_math.FUNCTIONS, ids=lambda op: op.name)
 def test_vector_functions_match_the_c_library_everywhere(op, target):
     rng = np.random.default_rng(0)
     sizes = [10 ** rng.uniform(-320, 308, 4000), 10 ** rng.uniform(-3, 3, 8000)]
@@ -56,6 +56,13 @@ def test_vector_functions_match_the_c_library_everywhere(op, target):
     x = np.concatenate([*sizes, *[np.negative(size) for size in sizes]])
     want = [op(number) for number in x.tolist()]
     np.testing.assert_allclose(ac.compile(op, 1.0)(x), want, rtol=5e-15, atol=1e-322)
+
+
+@pytest.mark.parametrize("op", [ac.exp, ac.log], ids=["exp", "log"])
+def test_a_lane_does_not_depend_on_an_extreme_one_beside_it(op, target):
+    x = 10 ** np.random.default_rng(0).uniform(-3, 2.8, 4000)
+    program, beside = ac.compile(op, 1.0), np.c_[x, np.full(len(x), math.inf)]
+    assert (program(beside.ravel())[::2] == program(x)).all()
 
 
 @pytest.mark.parametrize("k", [-4, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 1.875, 2, 3, 3.5, 7])

@@ -20,6 +20,7 @@ from autograd_core.compiler.graph import (
 )
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.lanes import Lanes, Mask
+from autograd_core.compiler.llvm.loops.sides import Side, Sides
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.op import Op
@@ -49,6 +50,8 @@ class BodyWriter:
     def __init__(self, f: ir.Function, layout: Layout, loop: Loop, width: int, inner: Inner):
         self.f, self.layout, self.loop, self.body, self.inner = f, layout, loop, loop.body, inner
         self.lanes, self.scalar = VectorLanes(f, width, loop.size <= _INLINED_STEPS), Lanes(f, 1)
+        self._sides = Sides(loop)
+        self._seeds: dict[int, set[int]] = {}  # The registers in which a steady tangent is not 0.
 
     @cached_property
     def changes(self) -> list[bool]:
@@ -77,6 +80,22 @@ class BodyWriter:
         self.write([node for node, mark in enumerate(self.changes) if not mark], known)
         return known
 
+    def starts_as(self, variable: int, numbers: Sequence[str]) -> Register:
+        """A variable's first value, from the scalar in each of its lanes."""
+        if len(numbers) == 1:
+            return Register(numbers[0])
+        zero, size = self.scalar.constant(0.0), self.f.module.target.width
+        used = {lane // size for lane, number in enumerate(numbers) if number != zero}
+        if used and not self.changes[variable]:
+            self._seeds[variable] = used
+        return Register(self.lanes.joined(numbers), Spread.ANY)
+
+    def _only(self, registers: set[int], term: Register) -> Register:
+        """A term with -0.0 in its other registers, which LLVM then neither computes nor adds."""
+        lanes, size = self.lanes, self.f.module.target.width
+        picks = [i if i // size in registers else lanes.width + i for i in range(lanes.width)]
+        return Register(lanes.shuffle(term.name, lanes.constant(-0.0), picks), Spread.ANY)
+
     def listen(self, trips: ir.Loop, count: int = 1) -> None:
         """Leave a long loop after Ctrl-C. Each pass through here stands for `count` trips."""
         if self.loop.most * self.loop.body.steps > _BRIEF:
@@ -93,13 +112,18 @@ class BodyWriter:
             return register.name
         return self.lanes.splat(self.scalar.number(register.name))
 
+    def in_order(self, nodes: Sequence[int]) -> list[int | Side]:
+        """The nodes as they are written, with each side that is worth a branch as one item."""
+        return self._sides.grouped(nodes, -(-self.lanes.width // self.f.module.target.width))
+
     def write(self, nodes: Iterable[int], known: Known, going: Register = TRUE) -> None:
         """Write the nodes that are not `known` yet. They have an effect only where `going`."""
         body, results = self.body, dict[int, list[Register]]()
-        for node in nodes:
-            kind, detail, behind = body.kinds[node], body.details[node], body.operands[node]
-            if node in known:
+        for node in self.in_order([x for x in nodes if x not in known]):
+            if isinstance(node, Side):
+                self._if_taken(node, known)
                 continue
+            kind, detail, behind = body.kinds[node], body.details[node], body.operands[node]
             if kind is ELEMENT:
                 known[node] = results[behind[0]][detail]
                 continue
@@ -111,6 +135,8 @@ class BodyWriter:
                 self.lanes.flags = self.scalar.flags = "" if self._exact[node] else " contract"
                 known[node] = self.apply(kind, *operands)
                 self.lanes.flags = self.scalar.flags = ""
+                if kind is ops.multiply and behind[1] in self._seeds:
+                    known[node] = self._only(self._seeds[behind[1]], known[node])
             elif kind is CONSTANT:
                 known[node] = Register(self.scalar.constant(detail))
             elif kind is LOOP:
@@ -118,6 +144,35 @@ class BodyWriter:
                 results[node] = self.inner(self, detail, operands)
             else:
                 known[node] = self._access(kind, node, known, going)
+
+    def _if_taken(self, side: Side, known: Known) -> None:
+        """Write a side and its choices behind a branch, which skips them if no lane takes it."""
+        own, condition = dict(known), known[side.condition]
+
+        def typed(registers: Iterable[Register]) -> list[tuple[str, str]]:
+            return [
+                (self.lanes.real, self.lanes.number(self.wide(register)))
+                if own[choice].wide
+                else (self.scalar.real, self.scalar.number(register.name))
+                for choice, register in zip(side.choices, registers, strict=True)
+            ]
+
+        def taken() -> list[tuple[str, str]]:
+            self.write(side.nodes, own)
+            for choice in side.choices:
+                own[choice] = self.apply(ops.where, *[own[x] for x in self.body.operands[choice]])
+            return typed(own[choice] for choice in side.choices)
+
+        def skipped() -> list[tuple[str, str]]:
+            return typed(known[self.body.operands[x][3 - side.place]] for x in side.choices)
+
+        lanes = self.lanes if condition.wide else self.scalar
+        mask = lanes.mask(condition.name)
+        names = self.f.either(
+            lanes.any(mask if side.place == 1 else lanes.negated(mask)), taken, skipped
+        )
+        for choice, name in zip(side.choices, names, strict=True):
+            known[choice] = Register(name, Spread.ANY if own[choice].wide else Spread.SAME)
 
     def _access(self, kind: Kind, node: int, known: Known, going: Register) -> Register:
         name, (place, *rest) = self.body.details[node], self.body.operands[node]

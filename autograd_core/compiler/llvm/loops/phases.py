@@ -7,22 +7,22 @@
 The third runs alongside the next block's first, where the processor would otherwise only wait.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GOING, INPUT, LOAD, LOOP, SCATTER, STORE, TRIP
 from autograd_core.compiler.llvm import ir
+from autograd_core.compiler.llvm.loops.ahead import Ahead
 from autograd_core.compiler.llvm.loops.bodies import TRUE, BodyWriter, Known
+from autograd_core.compiler.llvm.loops.sides import cost
 from autograd_core.compiler.llvm.memory import Register, Spread
 from autograd_core.compiler.passes.flow import running_sums
-from autograd_core.op import Op
 
-_BLOCK = 32
+_BLOCK, _LONE_BLOCK = 32, 512  # In trips. The second is for phases that hand nothing on.
 _REGISTERS = 2  # Of trips at once. One's work fills the time that the other's waits.
 _FEWEST_TRIPS, _LEAST_WORK = 16, 8  # Below these, the second phase does not repay the others.
-_SLOW = 8  # What a division or a function costs, in simple ops.
 
 _Held = dict[int, str]  # The register of each carried variable.
 
@@ -67,8 +67,7 @@ class Phases:
         self._sooner = {node: _BLOCK * i for i, node in enumerate(sooner)}
         self._later = {node: _BLOCK * i for i, node in enumerate(later, len(sooner))}
         kinds = [body.kinds[node] for node in second if body.kinds[node] is not INPUT]
-        slow = [x for x in kinds if x is ops.divide or (isinstance(x, Op) and x.libm)]
-        work = len(kinds) + _SLOW * len(slow)
+        work = sum(map(cost, kinds))
         if inner:  # Then whole trips go across the lanes, as rows would.
             self.pay = not (first or third) and all(max(x.widths) == 1 for x in inner)
         else:
@@ -93,56 +92,62 @@ class Phases:
         starts |= {i: writer.wide(firsts[i]) for i in self._tangents}
         starts |= dict.fromkeys(self._sums, across.lanes.constant(-0.0))
 
-        with f.repeat(step=_BLOCK) as blocks:
-            lasts = self._carry(blocks, starts)
+        # Between phases they rest in memory. LLVM would otherwise keep them there within phases.
+        self._homes = {i: f.once(f"alloca {kind} ; {f.fresh()}") for i, kind in self._types.items()}
+        self._put(starts)
+
+        block = _BLOCK if self._sooner or self._later else _LONE_BLOCK
+        with f.repeat(step=block) as blocks:
             behind = blocks.carry("i64", 0)  # The trips that still await the third phase.
             left = f.sub(count, blocks.index)
-            ahead = f.max(f.min(left, _BLOCK), 0)
+            ahead = f.max(f.min(left, block), 0)
             blocks.leave_unless(f.test(f.add(ahead, behind), "sgt", 0))
-            writer.listen(blocks, _BLOCK)
-            held, both = dict(lasts), f.min(ahead, behind)
+            writer.listen(blocks, block)
+            both = f.min(ahead, behind)
             if self._recurrent and self._tangents:
-                held |= self._in_turn(held, blocks.index, 0, both, self._recurrent, self._tangents)
+                self._in_turn(blocks.index, 0, both, self._recurrent, self._tangents)
             else:
                 both = 0
-            held |= self._in_turn(held, blocks.index, both, ahead, self._recurrent, [])
-            held |= self._in_turn(held, blocks.index, both, behind, [], self._tangents)
-            held |= self._at_once(across, held, blocks.index, ahead)
+            self._in_turn(blocks.index, both, ahead, self._recurrent, [])
+            self._in_turn(blocks.index, both, behind, [], self._tangents)
+            self._at_once(across, blocks.index, ahead)
             blocks.update(behind, str(ahead))
-            for i, variable in lasts.items():
-                blocks.update(variable, held[i])
 
         results = [
             Register(writer.real(f.max(count, 0)).name),
             *firsts[1:],
         ]
-        for i, last in lasts.items():
+        for i, last in self._got(self._homes).items():
             if i in self._sums:
                 last = writer.scalar.apply(ops.add, firsts[i].name, across.lanes.sum(last))
             results[i] = Register(last, Spread.ANY if i in self._tangents else Spread.SAME)
         return results
+
+    def _put(self, held: _Held) -> None:
+        for i, name in held.items():
+            self._f.store(name, self._homes[i], 0, self._types[i])
+
+    def _got(self, variables: Iterable[int]) -> _Held:
+        return {i: self._f.load(self._homes[i], 0, self._types[i]) for i in variables}
 
     def _carry(self, trips: ir.Loop, starts: _Held) -> _Held:
         return {i: trips.carry(self._types[i], start) for i, start in starts.items()}
 
     def _in_turn(
         self,
-        held: _Held,
         base: str,
         start: ir.Int,
         stop: ir.Int,
         recurrent: list[int],
         tangents: list[int],
-    ) -> _Held:
+    ) -> None:
         """The first phase of some trips, or the third, or both."""
         f, writer, loop = self._f, self._writer, self._writer.loop
         if not (recurrent or tangents):
-            return {}
+            return
+        held = self._got(recurrent + tangents)
         with f.loop(stop, start) as trips:
-            own, line = (
-                self._carry(trips, {i: held[i] for i in recurrent + tangents}),
-                f.at(self._buffer, trips.index),
-            )
+            own, line = self._carry(trips, held), f.at(self._buffer, trips.index)
             if tangents:
                 known = self._known | {
                     loop.variables[i]: Register(own[i], Spread.ANY) for i in tangents
@@ -161,35 +166,45 @@ class Phases:
                     writer.scalar.store(known[node].name, line, place)
                 for i in recurrent:
                     trips.update(own[i], writer.scalar.number(known[loop.nexts[i]].name))
-        return own
+        self._put(own)
 
-    def _at_once(self, writer: BodyWriter, held: _Held, base: str, count: ir.Int) -> _Held:
+    def _at_once(self, writer: BodyWriter, base: str, count: ir.Int) -> None:
         """The second phase."""
         f, lanes, loop = self._f, writer.lanes, writer.loop
         offsets = lanes.joined([writer.scalar.constant(lane) for lane in range(lanes.width)])
-        with f.loop(count, step=lanes.width) as trips:
-            own, line = (
-                self._carry(trips, {i: held[i] for i in self._sums}),
-                f.at(self._buffer, trips.index),
-            )
-            first = writer.real(f.add(base, trips.index))
+        number = loop.variables[TRIP]
+
+        def inputs(index: ir.Int) -> Known:
+            first, line = writer.real(f.add(base, index)), f.at(self._buffer, index)
             trip = lanes.apply(ops.add, writer.wide(first), offsets)
-            known: Known = self._known | {
-                loop.variables[TRIP]: Register(trip, Spread.RISING, first.whole)
-            }
-            known |= {loop.variables[i]: Register(total, Spread.ANY) for i, total in own.items()}
-            known |= {
+            known = {
                 x: Register(lanes.load(line, at), Spread.ANY) for x, at in self._sooner.items()
             }
-            real = lanes.first(f.sub(count, trips.index))
+            return self._known | {number: Register(trip, Spread.RISING, first.whole)} | known
+
+        ahead = Ahead(writer, self._nodes[1], [number, *self._sooner], inputs)
+        held = self._got(self._sums)
+        with f.loop(count, step=lanes.width) as trips:
+            own, line = self._carry(trips, held), f.at(self._buffer, trips.index)
+            following = f.add(trips.index, lanes.width)
+            known = ahead.take(trips, following, f.test(following, "slt", count))
+            known |= inputs(trips.index)
+            known |= {loop.variables[i]: Register(total, Spread.ANY) for i, total in own.items()}
+            left = f.sub(count, trips.index)
+            real = lanes.first(left)
             writer.write(self._nodes[1], known, Register(real, Spread.ANY))
             for node, place in self._later.items():
                 lanes.store(writer.wide(known[node]), line, place)
-            for i, total in own.items():
-                trips.update(
-                    total, lanes.apply(ops.where, real, writer.wide(known[loop.nexts[i]]), total)
-                )
-        return own
+            sums = {total: writer.wide(known[loop.nexts[i]]) for i, total in own.items()}
+            nexts = f.either(
+                f.test(left, "slt", lanes.width),
+                lambda: [(lanes.real, lanes.apply(ops.where, real, sums[x], x)) for x in sums],
+                lambda: [(lanes.real, x) for x in sums.values()],
+                rarely=True,
+            )
+            for total, name in zip(sums, nexts, strict=True):
+                trips.update(total, name)
+        self._put(own)
 
 
 def _keeps_trips_apart(writer: BodyWriter) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from autograd_core import ops
 from autograd_core.compiler.graph import GOING, TRIP, Loop
 from autograd_core.compiler.llvm.ir import Function
+from autograd_core.compiler.llvm.loops.ahead import Ahead
 from autograd_core.compiler.llvm.loops.bodies import TRUE, BodyWriter
 from autograd_core.compiler.llvm.loops.phases import Phases
 from autograd_core.compiler.llvm.memory import Layout, Register, Spread
@@ -24,10 +25,8 @@ def write_loop(
     writer = BodyWriter(f, layout, loop, 1 << (max(loop.widths) - 1).bit_length(), _nested)
     lanes, numbers = writer.lanes, [writer.scalar.number(first.name) for first in firsts]
     variables = [
-        Register(lanes.joined(numbers[span.start : span.stop]), Spread.ANY)
-        if len(span) > 1
-        else Register(numbers[span.start])
-        for span in loop.spans
+        writer.starts_as(variable, numbers[span.start : span.stop])
+        for variable, span in zip(loop.variables, loop.spans, strict=True)
     ]
     phases = Phases(writer)
     lasts = phases.write(variables) if phases.pay else _trip_by_trip(writer, variables)
@@ -62,6 +61,8 @@ def _trip_by_trip(writer: BodyWriter, firsts: Sequence[Register]) -> list[Regist
     starts = {i: held_as(i, firsts[i]) for i in changing}
     stop = None if count.wide else f.count(count.name)
     known = writer.steady(firsts)
+    nodes, number = range(len(loop.body)), loop.variables[TRIP]
+    ahead = Ahead(writer, nodes, [number], lambda index: known | {number: writer.real(index)})
     with f.repeat() as trips:
         held = {i: trips.carry(lanes.real if wide[i] else "double", starts[i]) for i in changing}
         state = {i: Register(held[i], Spread.ANY if wide[i] else Spread.SAME) for i in changing}
@@ -76,9 +77,10 @@ def _trip_by_trip(writer: BodyWriter, firsts: Sequence[Register]) -> list[Regist
         writer.listen(trips)
 
         going = Register(mask, Spread.ANY) if masked else TRUE
+        known |= ahead.take(trips, f.add(trips.index, 1))
         known |= {loop.variables[i]: register for i, register in state.items()}
-        known |= {loop.variables[TRIP]: trip, loop.variables[GOING]: going}
-        writer.write(range(len(loop.body)), known, going)
+        known |= {number: trip, loop.variables[GOING]: going}
+        writer.write(nodes, known, going)
         for i in changing:
             name = held_as(i, known[loop.nexts[i]])
             trips.update(held[i], lanes.apply(ops.where, mask, name, held[i]) if masked else name)
