@@ -4,7 +4,7 @@ All use SciPy's LAPACK and BLAS. NumPy has its own copy of those, whose threads 
 """
 
 import threading
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,13 @@ import numpy as np
 from autograd_core.compiler.array_calls import Routine, linear, with_tangent
 
 
+@cache
 def _scipy() -> Any:
     import scipy.linalg  # It is slow to import, and seldom needed.
 
+    # Once glibc has freed so large a block, it keeps smaller ones for reuse. Otherwise each call
+    # would fault in the pages of its temporary matrices again, which can take half as long again.
+    np.empty(1 << 21)
     return scipy.linalg
 
 
@@ -40,8 +44,6 @@ def _halving(side: int) -> Any:
 
 @with_tangent(lambda _, a, b: _product(a.tangent, b.value) + _product(a.value, b.tangent))
 def _product(a: Any, b: Any) -> Any:
-    if a.shape[1] == 1:
-        return a * b
     return _scipy().blas.dgemm(1.0, b.T, a.T).T  # BLAS wants columns, and so would copy `a @ b`.
 
 
@@ -50,7 +52,10 @@ def _product(a: Any, b: Any) -> Any:
 )
 def _upper_product(a: Any, b: Any) -> Any:
     """The same in half the time, where `a` is upper triangular."""
-    return _scipy().blas.dtrmm(1.0, a, b.T, side=1, trans_a=1).T
+    flip_a, flip_b = a.flags.c_contiguous, b.flags.c_contiguous  # So that neither is rearranged.
+    a, b = a.T if flip_a else a, b.T if flip_b else b
+    found = _scipy().blas.dtrmm(1.0, a, b, side=flip_b, lower=flip_a, trans_a=flip_a != flip_b)
+    return found.T if flip_b else found
 
 
 @with_tangent(lambda _, a, b: a.tangent * b.value + a.value * b.tangent)
@@ -62,7 +67,7 @@ class _Factors:
     """Of a square matrix, by the cheapest way that its form allows. Raises if it is singular."""
 
     def __init__(self, a: Any) -> None:
-        linalg, self.matrix, self._pivots = _scipy(), a.copy(), None
+        linalg, self._pivots = _scipy(), None
         self._factors: Any
         self._factors, failed = linalg.lapack.dpotrf(a.T) if linalg.issymmetric(a) else (None, True)
         # Rounding can let a singular matrix through, on which LU finds an exact 0.
@@ -73,16 +78,19 @@ class _Factors:
     def solve(self, b: Any, transposed: bool) -> Any:
         lapack = _scipy().lapack
         if self._pivots is None:
-            return _checked(*lapack.dpotrs(self._factors, b))
+            half = _checked(*lapack.dtrtrs(self._factors, b, trans=True))
+            return _checked(*lapack.dtrtrs(self._factors, half))
         return _checked(*lapack.dgetrs(self._factors, self._pivots, b, trans=transposed))
 
     @cached_property
     def inverse(self) -> Any:
         lapack = _scipy().lapack
         if self._pivots is not None:
-            return _checked(*lapack.dgetri(self._factors, self._pivots, 64 * len(self.matrix)))
+            return _checked(*lapack.dgetri(self._factors, self._pivots, 64 * len(self._pivots)))
         half = _checked(*lapack.dtrtri(self._factors))
-        return _scipy().blas.dtrmm(1.0, half, half, side=1, trans_a=1)
+        upper = _checked(*lapack.dlauum(half, overwrite_c=True))
+        upper.flat[:: len(upper) + 1] /= 2
+        return np.add(upper, upper.T, order="F")
 
     def slogdet(self) -> tuple[float, float]:
         diagonal = self._factors.diagonal()
@@ -97,10 +105,11 @@ _latest = threading.local()
 
 def _factors(a: Any) -> _Factors:
     """A likelihood and its gradient ask for one matrix's several times, so the latest are kept."""
-    known: _Factors | None = getattr(_latest, "factors", None)
-    if known is None or not np.array_equal(known.matrix, a):
-        known = _latest.factors = _Factors(a)
-    return known
+    numbers = np.ascontiguousarray(a).data
+    if getattr(_latest, "numbers", None) != numbers:  # A bytearray compares faster than NumPy.
+        _latest.factors, _latest.numbers = _Factors(a), bytearray(numbers)
+    found: _Factors = _latest.factors
+    return found
 
 
 def _solver(transposed: bool) -> Any:
@@ -109,7 +118,7 @@ def _solver(transposed: bool) -> Any:
 
     @with_tangent(tangent)
     def solve(a: Any, b: Any) -> Any:
-        below, above = _scipy().bandwidth(a)
+        below, above = (True, True) if a[-1, 0] and a[0, -1] else _scipy().bandwidth(a)
         if below and above:
             return _factors(a).solve(b, transposed)
         return _checked(*_scipy().lapack.dtrtrs(a.T, b, lower=not below, trans=not transposed))

@@ -300,8 +300,35 @@ class Sweep(Reverse):
             total = delta if i in carried else body.apply(ops.add, (deltas[i], delta))
             builder.update(deltas[i], total)
         builder.tangents = set(deltas.values())
-        builder.finish()
+        again = builder.finish()
+        graph.details[again] = _without_stores(graph.details[again], _only_written(loop))
         return {i: builder.result(variable) for i, variable in deltas.items()}
+
+
+def _only_written(loop: Loop) -> set[Hashable]:
+    """The arrays that a loop fills and never reads, so that to run it again need not fill them."""
+    stored, read = set[Hashable](), set[Hashable]()
+    for graph in loop.body.nested():
+        read.update(graph.details[node] for node in graph.nodes(LOAD))
+        for detail in (graph.details[node] for node in graph.nodes(STORE)):
+            if type(detail) is Call:
+                read.update(buffer.name for buffer in detail.buffers)
+            else:
+                stored.add(detail)
+    return stored - read
+
+
+def _without_stores(loop: Loop, names: set[Hashable]) -> Loop:
+    """A loop whose stores to these arrays go to one that nothing reads, and so will be pruned."""
+    if not names:
+        return loop
+    body = loop.body.copy()
+    for node, kind in enumerate(body.kinds):
+        if kind is LOOP:
+            body.details[node] = _without_stores(body.details[node], names)
+        elif kind is STORE and body.details[node] in names:
+            body.details[node] = "unread"
+    return replace(loop, body=body)
 
 
 def _written(detail: Any) -> Hashable:

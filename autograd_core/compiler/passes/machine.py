@@ -14,8 +14,8 @@ from autograd_core.compiler.graph import GATHER, READ, Graph, Kind, Term
 from autograd_core.op import Op
 
 _LARGEST_EXPANDED_POWER = 4
-_CONDITIONS = {ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal}
-_CONDITIONS |= {ops.logical_and, ops.logical_or}
+CONDITIONS = {ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal}
+CONDITIONS |= {ops.logical_and, ops.logical_or}
 
 
 class MachineGraph(Graph):
@@ -73,7 +73,7 @@ def _equal(graph: MachineGraph, a: int, b: int) -> int | None:
 
 
 def _not_equal(graph: MachineGraph, a: int, b: int) -> int | None:
-    return a if graph.number(b) == 0 and graph.kinds[a] in _CONDITIONS else None
+    return a if graph.number(b) == 0 and graph.kinds[a] in CONDITIONS else None
 
 
 def _logic(decisive: bool, graph: MachineGraph, a: int, b: int) -> int | None:

@@ -4,6 +4,7 @@ import math
 import re
 import signal
 import threading
+from fractions import Fraction
 from warnings import catch_warnings
 
 import numpy as np
@@ -151,6 +152,17 @@ def test_a_root_in_the_side_not_taken_stays_native():
         return x * y * z
 
     captured(f, [[0.1, 1.0, 2.0], [-0.1, 2.0, 1.0]])
+
+
+def test_a_backward_pass_breaks_ties_as_the_forward_one_did():
+    def f(v):
+        y = v[0]
+        for _ in range(20):
+            y = y + ac.relu(y * v[1] - v[2]) + 0 * sum(v)
+        return y
+
+    assert 0.1 * 0.3 == 0.03 and Fraction(0.1) * Fraction(0.3) > 0.03
+    captured(f, [[0.1, 0.3, 0.03, *[1.0] * 20]])
 
 
 def test_plain_floats_are_added_in_their_order():

@@ -23,6 +23,7 @@ from autograd_core.compiler.llvm.lanes import Lanes, Mask
 from autograd_core.compiler.llvm.loops.sides import Side, Sides
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
+from autograd_core.compiler.passes.machine import CONDITIONS
 from autograd_core.op import Op
 
 Known = dict[int, Register]
@@ -66,7 +67,12 @@ class BodyWriter:
         """The nodes that must round as they do eagerly. The others lead only to derivatives."""
         loop, body = self.loop, self.body
         roots = [node for i, node in enumerate(loop.nexts) if i not in loop.tangents]
-        return body.needed([*roots, *body.nodes(LOOP), *body.nodes(STORE)])
+        # A backward pass repeats the tests of the forward one, and must get the same outcomes.
+        deciding = {LOOP, STORE, ops.floor, ops.where, *CONDITIONS}
+        for node, kind in enumerate(body.kinds):
+            if kind in deciding:
+                roots.append(body.operands[node][0] if kind is ops.where else node)
+        return body.needed(roots)
 
     @cached_property
     def _rounded(self) -> list[bool]:
