@@ -17,6 +17,8 @@ INK = "#1f2933"
 MUTED = "#616e7c"
 FAINT = "#aab4be"
 
+FONTS = "Arial,Helvetica,sans-serif"
+
 KINDS = {
     "weight": {"fillcolor": "#fff3cd", "color": "#c79a1e", "style": "filled,rounded"},
     "input": {"fillcolor": "#dcf3ea", "color": "#2f9672", "style": "filled"},
@@ -101,7 +103,7 @@ def canvas(**graph: str) -> Any:
     """An empty `graphviz.Digraph`. It brings its own paper, and so reads on any theme."""
     import graphviz  # type: ignore[import-untyped]
 
-    font = {"fontname": "Arial,Helvetica,sans-serif", "fontcolor": INK, "fontsize": "12"}
+    font = {"fontname": FONTS, "fontcolor": INK, "fontsize": "12"}
     return graphviz.Digraph(
         graph_attr={**font, "bgcolor": "white", "pad": "0.2", "rankdir": "LR", **graph},
         node_attr={**font, "shape": "box", "margin": "0.07,0.04", "width": "0", "height": "0"},
