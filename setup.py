@@ -25,6 +25,17 @@ FLAGS = [
 class BuildAllOrNone(build_ext):
     """The compiled modules share C types, so a mix of compiled and plain ones would not import."""
 
+    def build_extensions(self) -> None:
+        # Cython takes half a minute, so first see that its work can be compiled.
+        probe = Path(self.build_temp, "probe.c")
+        probe.parent.mkdir(parents=True, exist_ok=True)
+        probe.write_text("#include <Python.h>\n")
+        self.compiler.compile([str(probe)], output_dir=self.build_temp)
+        in_c = cythonize(self.extensions, build_dir="build", language_level=3)
+        for extension, translated in zip(self.extensions, in_c, strict=True):
+            extension.sources = translated.sources
+        super().build_extensions()
+
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         try:
@@ -47,7 +58,4 @@ extensions = [
     for name in [f"autograd_core.{module}" for module in HOT_MODULES]
 ]
 pure = os.environ.get("AUTOGRAD_CORE_PURE") == "1"  # For a wheel that installs anywhere.
-setup(
-    ext_modules=[] if pure else cythonize(extensions, build_dir="build", language_level=3),
-    cmdclass={"build_ext": BuildAllOrNone},
-)
+setup(ext_modules=[] if pure else extensions, cmdclass={"build_ext": BuildAllOrNone})

@@ -1,1 +1,1 @@
-"""Beside backpropagation: the classic learning laws, conditioning, and the demo."""
+"""Beside backpropagation: the classic learning laws, and conditioning."""

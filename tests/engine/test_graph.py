@@ -128,8 +128,7 @@ del y
 
 @pytest.mark.skipif(ac.COMPILED, reason="a browser runs the plain build")
 def test_in_a_browser_a_chain_is_freed_by_a_loop():
-    command = [sys.executable, "-Wignore:autograd-core could not be compiled", "-c", IN_A_BROWSER]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", IN_A_BROWSER], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["release"], "")
 
 

@@ -9,10 +9,10 @@ from sklearn.datasets import load_digits, make_moons
 from sklearn.model_selection import train_test_split
 
 import autograd_core as ac
+import autograd_demo
 import nn
 from autograd_core import Value
 from nn import MLP
-from nn.extras import demo
 
 pytestmark = pytest.mark.filterwarnings("error::autograd_core.EagerWarning")
 
@@ -74,9 +74,11 @@ def test_a_convolution_learns_the_digits():
 
 
 def test_the_demo(capsys):
-    demo.main()
+    autograd_demo.main()
     printed = capsys.readouterr().out
     assert "error 30, gradient 60" in printed
+    assert "ms, natively" in printed
+    assert float(re.search(r"centre at ([\d.]+)", printed)[1]) == pytest.approx(3, abs=0.02)
     assert float(re.search(r"450 held-out images: ([\d.]+)%", printed)[1]) >= 96
 
 

@@ -1,9 +1,18 @@
-"""`autograd-demo`: one gradient by hand, then a network that reads handwritten digits."""
+"""`autograd-demo`: one gradient, a loop at native speed, and a network that reads digits.
 
+It stands outside both packages because the compiler captures a user's loops, and not a library's.
+"""
+
+import inspect
+import textwrap
 import time
+import timeit
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+import autograd_core as ac
 import nn
 from autograd_core import Value
 
@@ -15,6 +24,41 @@ def one_gradient() -> None:
     error.backward()
     print("y = w*x against the targets 2x, for x = 0..4")
     print(f"  at w = {w.data:g}: error {error.data:g}, gradient {w.grad:g}")
+
+
+def huber(x: Any, data: Iterable[float]) -> Any:
+    total = 0.0
+    for y in data:
+        miss = abs(y - x)
+        if miss < 1:
+            total += miss * miss / 2
+        else:
+            total += miss - 0.5
+    return total
+
+
+def native_loop() -> None:
+    """Compile `huber` as it stands, and descend it to the centre of data with wild outliers."""
+    data = 3 + np.random.default_rng(0).standard_cauchy(100_000)
+    print(f"\nA plain loop with an if, over {len(data):,} points scattered wildly around 3\n")
+    print(textwrap.indent(inspect.getsource(huber), "    "))
+
+    start = time.perf_counter()
+    program = ac.compile(huber, 0.0, data)
+    program.value_and_grad(0.0, data)
+    print(f"  first call in {time.perf_counter() - start:.2f} s, compiling included")
+
+    floats = data.tolist()
+    plain = min(timeit.repeat(lambda: huber(0.0, floats), number=1, repeat=3))
+    ours = min(timeit.repeat(lambda: program.value_and_grad(0.0, data), number=1, repeat=3))
+    how = "natively" if program.native else "eagerly"
+    print(f"  value and gradient in {ours * 1e3:.2f} ms, {how}")
+    print(f"  the value alone, by Python on floats, in {plain * 1e3:.2f} ms")
+
+    x = 0.0
+    for _ in range(10):
+        x -= 2 * program.grad(x, data) / len(data)
+    print(f"  ten steps of descent find the centre at {x:.2f}; the mean is {data.mean():.2f}")
 
 
 def digits() -> None:
@@ -48,8 +92,9 @@ def digits() -> None:
 
 
 def main() -> None:
-    """Run both parts."""
+    """Run the three parts."""
     one_gradient()
+    native_loop()
     digits()
 
 
