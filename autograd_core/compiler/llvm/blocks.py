@@ -1,6 +1,5 @@
 """Write one block of a schedule: scalar steps, each done for a vector of rows at once."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +12,13 @@ from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.schedule import (
+    Block,
     Carried,
     Earlier,
     Fetched,
     Fixed,
     Schedule,
     Source,
-    Step,
 )
 from autograd_core.op import Op
 
@@ -42,6 +41,7 @@ class BlockWriter:
         self.schedule, self.graph, self.slots = schedule, schedule.graph, schedule.slots
         self.layout, self.places, self.tile = layout, layout.places, layout.tile
         self.within = within
+        self._origins: dict[tuple[str, str, int], str] = {}
 
     def running(self) -> str:
         """The mask of the lanes that hold rows for which this code is to run."""
@@ -50,14 +50,14 @@ class BlockWriter:
             return lanes.mask(lanes.load("%slots", GOING * self.tile))
         return lanes.first("%count")
 
-    def write(self, block: list[Step]) -> None:
+    def write(self, block: Block) -> None:
         """Add a block to the function."""
         if len(block[0].nodes) == 1:
             self._straight(block)
         else:
             self._loop(block)
 
-    def _straight(self, block: list[Step]) -> None:
+    def _straight(self, block: Block) -> None:
         made: list[str] = []
         for step in block:
             (node,) = step.nodes
@@ -67,41 +67,34 @@ class BlockWriter:
             if node in self.slots:
                 self.lanes.store(made[-1], "%slots", self.slots[node] * self.tile)
 
-    def _loop(self, block: list[Step]) -> None:
+    def _loop(self, block: Block) -> None:
         sources = [source for step in block for source in step.sources]
         outside = dict.fromkeys(x for x in sources if isinstance(x, (Fixed, Carried)))
         before = {source: self._read(source[-1]) for source in outside}
         trips, done = len(block[0].nodes), 0
-        width = self.f.module.target.width
-        if self.lanes.width == 1 and trips > width and self._independent(block):
-            # With one row, the lanes are free to take several trips at once.
-            has_last = any(self._only_last(step.nodes) for step in block)
-            done = (trips - has_last) // width * width
-            before = _AcrossTrips(self, width).run_ahead(block, before, done)
+        if block[0].nodes[0] in self.schedule.across:
+            width, done = self.schedule.width, trips
+            if any(isinstance(source, Carried) for source in before):
+                has_last = any(self._only_last(step.nodes) for step in block)
+                done = (trips - has_last) // width * width
+            if done:
+                before = _AcrossTrips(self, width).run_ahead(block, before, done)
         if done < trips:
             self._trips(block, before, done, trips)
 
     def _trips(
-        self, block: list[Step], before: _Registers, start: int, stop: int, stride: int = 1
+        self, block: Block, before: _Registers, start: int, stop: int, stride: int = 1
     ) -> _Registers:
         """Write a loop. Takes and returns the registers of its fixed and carried operands."""
         lanes = self.lanes
         with self.f.loop(stop, start, stride) as loop:
-            made: list[str] = []
             held = {
                 source: loop.carry(lanes.real, value) if isinstance(source, Carried) else value
                 for source, value in before.items()
             }
-
-            def operand(source: Source) -> str:
-                if isinstance(source, Fetched):
-                    return self._fetch(source.nodes, loop.index)
-                return made[source.step] if isinstance(source, Earlier) else held[source]
-
-            for nodes, sources in block:
-                made.append(self._step(nodes, [operand(x) for x in sources], loop.index))
-                if nodes[0] in self.slots:
-                    lanes.store(made[-1], "%slots", self._slot_offset(nodes, loop.index))
+            # A last vector that would be short does some trips again instead.
+            trip = self.f.min(loop.index, stop - stride) if stop % stride else loop.index
+            made = self._trip(block, held, trip)
             for source, variable in held.items():
                 if isinstance(source, Carried):
                     loop.update(variable, lanes.number(made[source.step]))
@@ -114,36 +107,26 @@ class BlockWriter:
             lanes.store(value, "%slots", self.slots[node] * self.tile)
         return held
 
+    def _trip(self, block: Block, held: _Registers, trip: Int) -> list[str]:
+        """Write a loop's body. Returns the register of each step."""
+        made: list[str] = []
+        fetched: dict[Fetched, str] = {}
+
+        def operand(source: Source) -> str:
+            if not isinstance(source, Fetched):
+                return made[source.step] if isinstance(source, Earlier) else held[source]
+            if source not in fetched:
+                fetched[source] = self._fetch(source.nodes, trip)
+            return fetched[source]
+
+        for nodes, sources in block:
+            made.append(self._step(nodes, [operand(x) for x in sources], trip))
+            if nodes[0] in self.slots:
+                self.lanes.store(made[-1], self._address(*self._locate(nodes), trip))
+        return made
+
     def _only_last(self, nodes: Sequence[int]) -> bool:
         return nodes[-1] in self.slots and nodes[0] not in self.slots
-
-    def _independent(self, block: list[Step]) -> bool:
-        """Whether no trip needs anything from another, but for sums that they all add to."""
-        kinds = [self.graph.kinds[step.nodes[0]] for step in block]
-        inside = {node for step in block for node in step.nodes}
-        readers: dict[Source, list[int]] = defaultdict(list)
-        for i, step in enumerate(block):
-            for source in step.sources:
-                if isinstance(source, (Earlier, Carried)):
-                    readers[source].append(i)
-                elif isinstance(source, Fetched) and not inside.isdisjoint(source.nodes):
-                    return False
-        carried = [source for source in readers if isinstance(source, Carried)]
-
-        def is_running_sum(source: Carried) -> bool:
-            """Whether it passes through additions alone, and nothing else sees it on the way."""
-            users = readers[source]
-            while len(users) == 1:
-                step = users[0]
-                if kinds[step] is not ops.add or block[step].nodes[0] in self.slots:
-                    return False
-                users = readers[Earlier(step)]
-                if step == source.step:
-                    return not users
-            return False
-
-        distinct = len({source.step for source in carried}) == len(carried)
-        return distinct and _EFFECTS.isdisjoint(kinds) and all(map(is_running_sum, carried))
 
     def _last(self, loop: Loop, value: str) -> str:
         """A variable that holds the value's last state after the loop."""
@@ -191,7 +174,7 @@ class BlockWriter:
     def _fetch(self, nodes: Sequence[int], trip: Int) -> str:
         base, offsets = self._locate(nodes)
         read = self.lanes.load if base == "%slots" else self.lanes.broadcast
-        return read(base, self._pick(offsets, trip))
+        return read(self._address(base, offsets, trip))
 
     def _locate(self, nodes: Sequence[int]) -> tuple[str, list[int]]:
         """The memory that holds the nodes, and each one's offset in it."""
@@ -203,17 +186,32 @@ class BlockWriter:
             return "%weights", self.places[[details[node] for node in nodes]].tolist()
         return "%slots", [self.slots[node] * self.tile for node in nodes]
 
-    def _slot_offset(self, nodes: Sequence[int], trip: Int) -> Int:
-        return self._pick(self._locate(nodes)[1], trip)
+    def _address(self, base: str, offsets: list[int], trip: Int) -> str:
+        """Where `base[offsets[trip]]` is."""
+        stride = _stride(offsets)
+        if isinstance(trip, int) or not stride:
+            return self.f.at(base, self._pick(offsets, trip))
+        key = base, trip, stride
+        if key not in self._origins:
+            # Frozen, it spares LLVM a long search for better ways to step through memory.
+            origin = self.f.at(base, self.f.mul(trip, stride))
+            self._origins[key] = self.f.let(f"freeze ptr {origin}")
+        return self.f.at(self._origins[key], offsets[0])
 
     def _pick(self, numbers: list[int], trip: Int) -> Int:
         """`numbers[trip]`: by arithmetic where they are evenly spaced, else from a table."""
-        if len(numbers) == 1:
-            return numbers[0]
-        first, stride = numbers[0], numbers[1] - numbers[0]
-        if stride and numbers == list(range(first, first + stride * len(numbers), stride)):
-            return self.f.add(self.f.mul(trip, stride), first)
+        if isinstance(trip, int):
+            return numbers[trip]
+        if stride := _stride(numbers):
+            return self.f.add(self.f.mul(trip, stride), numbers[0])
         return self.f.load(self.f.module.array(numbers), trip)
+
+
+def _stride(numbers: list[int]) -> int:
+    """The step from each number to the next, or 0 if that varies."""
+    first, stride = numbers[0], numbers[1] - numbers[0] if len(numbers) > 1 else 0
+    even = stride and numbers == list(range(first, first + stride * len(numbers), stride))
+    return stride if even else 0
 
 
 class _AcrossTrips(BlockWriter):
@@ -224,10 +222,13 @@ class _AcrossTrips(BlockWriter):
         super().__init__(lanes, scalar.schedule, scalar.layout, scalar.within)
         self.scalar = scalar.lanes
 
-    def run_ahead(self, block: list[Step], before: _Registers, stop: int) -> _Registers:
+    def run_ahead(self, block: Block, before: _Registers, stop: int) -> _Registers:
         """Do the trips up to `stop`. Takes and returns scalar registers."""
         lanes, zero = self.lanes, self.lanes.constant(-0.0)
         spread = {x: zero if isinstance(x, Carried) else lanes.splat(v) for x, v in before.items()}
+        if stop == lanes.width and Carried not in map(type, before):
+            self._trip(block, spread, 0)
+            return before
         held = self._trips(block, spread, 0, stop, lanes.width)
         return {
             x: self.scalar.apply(ops.add, v, lanes.sum(held[x])) if isinstance(x, Carried) else v
@@ -236,13 +237,14 @@ class _AcrossTrips(BlockWriter):
 
     def _fetch(self, nodes: Sequence[int], trip: Int) -> str:
         lanes, (base, offsets) = self.lanes, self._locate(nodes)
-        first, count = offsets[0], len(offsets)
-        if offsets == list(range(first, first + count)):
-            return lanes.load(base, self.f.add(trip, first))
-        if offsets == list(range(first, first - count, -1)):
-            vector = lanes.load(base, self.f.sub(first + 1 - lanes.width, trip))
-            return lanes.shuffle(vector, vector, range(lanes.width)[::-1])
-        table = self.f.at(self.f.module.array(offsets), trip)
-        return lanes.joined(
-            [self.scalar.load(base, self.f.load(table, i)) for i in range(lanes.width)]
+        width = lanes.width
+        if _stride(offsets) == -1:
+            vector = lanes.load(self._address(base, offsets, trip), 1 - width)
+            return lanes.shuffle(vector, vector, range(width)[::-1])
+        whole_vectors = len(offsets) % width == 0 and all(
+            offset == offsets[i - i % width] + i % width for i, offset in enumerate(offsets)
         )
+        if whole_vectors or _stride(offsets) == 1:
+            return lanes.load(self._address(base, offsets, trip))
+        places = [self._address(base, offsets[lane:], trip) for lane in range(width)]
+        return lanes.joined(list(map(self.scalar.load, places)))

@@ -109,7 +109,7 @@ class Matrices:
     def product(self, view: View) -> str:
         """The kernel that multiplies a matrix by a vector, for `count` rows of data."""
         name, lanes = self._define(
-            ["product", *view[1:]],
+            ["product", *view[1:], self.tile],
             "ptr %matrix, ptr %slots, ptr %table, ptr %out, ptr %scratch, i64 %count",
         )
         if lanes is not None:
@@ -179,7 +179,7 @@ class Matrices:
         The matrix has a column stride of 1. What lands in its padding means nothing.
         """
         name, lanes = self._define(
-            ["outer", *view[1:]],
+            ["outer", *view[1:], self.tile],
             "ptr %matrix, ptr %slots, ptr %left, ptr %right, ptr %scratch, i64 %count, i1 %adds",
         )
         if lanes is None:

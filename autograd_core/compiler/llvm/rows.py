@@ -1,7 +1,6 @@
 """Write the function that runs a task over rows of data, a tile of rows at a time."""
 
 import ctypes
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -12,10 +11,11 @@ from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.matrices import Matrices
 from autograd_core.compiler.llvm.memory import Layout, Memory
+from autograd_core.compiler.llvm.products import ProductsWriter
 from autograd_core.compiler.llvm.stages import MEMORY, StagesWriter
-from autograd_core.compiler.passes.adjoints import Outer
 from autograd_core.compiler.passes.derive import Task
-from autograd_core.compiler.passes.products import ALIGNMENT, Model, padded
+from autograd_core.compiler.passes.packing import PackedSchedule
+from autograd_core.compiler.passes.products import ALIGNMENT, Model
 from autograd_core.compiler.passes.schedule import Schedule
 
 
@@ -53,7 +53,9 @@ class RowsWriter:
 
     def __init__(self, module: Module, model: Model, task: Task, wide: bool) -> None:
         self.module, self.model, self.task = module, model, task
-        self.schedule = schedule = Schedule(task)
+        self.schedule = schedule = (
+            Schedule(task) if wide else PackedSchedule(task, module.target.width)
+        )
         graph = schedule.graph
         views = [graph.details[node] for node in graph.nodes(PRODUCT)]
         self._arrays = graph.arrays()
@@ -67,8 +69,7 @@ class RowsWriter:
         self.matrices = Matrices(module, self.tile)
         self.layout = Layout(model.places.astype(np.int64), self.width, self.tile)
         self.layout.reserve(schedule.size * self.tile)
-        longest = max([max(view.rows, view.columns) for view in views], default=0)
-        self.scratch = self.layout.reserve(padded(longest) * self.tile)
+        self.products = ProductsWriter(module, schedule, self.layout)
         self.stages = StagesWriter(module, schedule, self.layout)
 
         multiplies = sum(view.rows * view.columns for view in views)
@@ -83,18 +84,20 @@ class RowsWriter:
         f.unpack(Frame, "%frame")
         memory, fallible = Memory(Lanes(f, 1), self.layout), not self.task.graph.straight
         memory.start_call()
-        overwritten = self._clear_sums(f)
+        if self.task.sums:
+            self.products.clear_sums(f, self.task, self.model.trainable)
         calls: list[Callable[[Function], None]] = []
         for stage, steps in zip(self.schedule.stages, self.stages.functions, strict=True):
             for node in stage.wide:
                 loop = self.stages.loops.get(node)
-                write = partial(self._each_vector, [loop]) if loop else partial(self._product, node)
+                write = (
+                    partial(self._each_vector, [loop])
+                    if loop
+                    else partial(self.products.product, node)
+                )
                 calls.append(write)
             calls.append(partial(self._each_vector, steps))
-        for outer in self.schedule.outers:
-            adds = "%later" if outer.view.offset in overwritten else "true"
-            overwritten.discard(outer.view.offset)
-            calls.append(partial(self._outer, outer, adds))
+        calls += [partial(self.products.outer, outer) for outer in self.schedule.outers]
         with f.loop("%count", step=self.tile) as tile:
             order = f.at("%order", tile.index)
             count = f.min(f.sub("%count", tile.index), self.tile)
@@ -125,29 +128,6 @@ class RowsWriter:
     def _table(self, nodes: Sequence[int]) -> str:
         return self.module.array([self.schedule.slots[node] * self.tile for node in nodes])
 
-    def _clear_sums(self, f: Function) -> set[int]:
-        """Zero the sums, except matrices that an outer product alone fills. Returns those."""
-        if not self.task.sums:
-            return set()
-        spans = {
-            view.offset: max(view.rows * view.row_stride, view.columns * view.column_stride)
-            for view, _, _ in self.task.outers
-        }
-        places = sorted(self.task.sums)
-        spans = {
-            start: size
-            for start, size in sorted(spans.items())
-            if bisect_left(places, start) == bisect_left(places, start + size)
-            and WEIGHTS not in self._arrays  # A scatter may add to any of them.
-        }
-        done = 0
-        for start, size in [*spans.items(), (self.model.trainable + ALIGNMENT, 0)]:
-            if start > done:
-                arguments = f"ptr {f.at('%sums', done)}", "i8 0", f"i64 {8 * (start - done)}"
-                f.call("llvm.memset.p0.i64", *arguments, "i1 false")
-            done = start + size
-        return set(spans)
-
     def _read_inputs(self, f: Function, order: str, count: Int) -> None:
         inputs = self.task.inputs
         if self.tile > 1:
@@ -161,33 +141,6 @@ class RowsWriter:
             row = f.at("%rows", f.mul(f.load(order, each.index), self.task.inputs))
             with f.loop(self.task.inputs, step=ALIGNMENT) as line:
                 f.prefetch(f.at(row, line.index), to_write=False)
-
-    def _product(self, node: int, f: Function) -> None:
-        view = self.schedule.graph.details[node]
-        f.call(
-            self.matrices.product(view),
-            f"ptr {f.at('%weights', view.offset)}",
-            "ptr %slots",
-            f"ptr {self._table(self.schedule.vectors[node])}",
-            f"ptr {f.at('%slots', self.schedule.slots[node] * self.tile)}",
-            f"ptr {f.at('%slots', self.scratch)}",
-            "i64 %count",
-        )
-
-    def _outer(self, outer: Outer, adds: str, f: Function) -> None:
-        view, left, right = outer
-        if view.column_stride != 1:
-            view, left, right = view.transposed(), right, left
-        f.call(
-            self.matrices.outer(view),
-            f"ptr {f.at('%sums', view.offset)}",
-            "ptr %slots",
-            f"ptr {self._table(left)}",
-            f"ptr {self._table(right)}",
-            f"ptr {f.at('%slots', self.scratch)}",
-            "i64 %count",
-            f"i1 {adds}",
-        )
 
     def _write_results(self, f: Function, order: str, count: Int, stopped: str) -> None:
         if not self.schedule.results:

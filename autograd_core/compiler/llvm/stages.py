@@ -14,7 +14,8 @@ from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.flow import Flow
-from autograd_core.compiler.passes.schedule import Schedule, Step
+from autograd_core.compiler.passes.packing import PackedSchedule
+from autograd_core.compiler.passes.schedule import Block, Schedule
 from autograd_core.compiler.passes.tangents import LARGEST_BODY
 
 MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums", "ptr %state")
@@ -61,7 +62,7 @@ class StagesWriter:
         lanes = VectorLanes(f, self.layout.width, self._inline)
         return BlockWriter(lanes, self.schedule, self.layout, self.within)
 
-    def _blocks(self, stage: list[list[Step]]) -> list[Function]:
+    def _blocks(self, stage: list[Block]) -> list[Function]:
         writers: list[BlockWriter] = []
         steps = 0
         for block in stage:
@@ -122,7 +123,8 @@ class StagesWriter:
         # Variables can change places, so none is overwritten before all have been read.
         nexts = [loop.nexts[i] for i in changing]
         nexts = [body.add(ops.positive, (x,)) if body.kinds[x] is INPUT else x for x in nexts]
-        schedule = Schedule(Task(body, len(firsts), nexts))
+        task, width = Task(body, len(firsts), nexts), self.module.target.width
+        schedule = Schedule(task) if lanes.width > 1 else PackedSchedule(task, width)
         # The slots of an enclosing body begin further on than the kernel's.
         start = self.layout.reserve(schedule.size * tile) - self._origin
         stages = StagesWriter(self.module, schedule, self.layout, self._origin + start)

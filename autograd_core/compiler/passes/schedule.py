@@ -5,10 +5,11 @@ straight-line or rolled. A value goes from step to step in a register within a b
 trip to the next; any further, and it is stored.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, compress, pairwise
 from typing import NamedTuple
 
 from autograd_core import ops
@@ -25,8 +26,9 @@ from autograd_core.compiler.graph import (
     STORE,
     WEIGHT,
     Graph,
+    Kind,
+    View,
 )
-from autograd_core.compiler.passes.adjoints import Outer
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.products import padded
 from autograd_core.compiler.passes.rolling import Run, runs
@@ -71,23 +73,38 @@ class Step(NamedTuple):
     sources: list[Source]
 
 
+Block = list[Step]
+
+
+class OuterSum(NamedTuple):
+    """An `Outer` or, with several `uses`, the sum of that many whose vectors lie side by side."""
+
+    view: View
+    left: Sequence[int]
+    right: Sequence[int]
+    uses: int = 1
+
+
 @dataclass
 class Stage:
     """Products and loops whose operands are ready, then the blocks of scalar steps that follow."""
 
     wide: list[int] = field(default_factory=list)
-    blocks: list[list[Step]] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
 
 
 class Schedule:
     """The stages of a task, and `slots`: the place of each node that is kept in memory."""
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, width: int = 1) -> None:
         self.graph = graph = task.graph
+        self.width = width  # How many of a row's own pieces of work a vector takes.
+        self.across: set[int] = set()  # The first node of each block whose trips share vectors.
+        self.uses: dict[int, int] = {}  # For a product that stands for several, how many.
         self._copies: dict[int, int] = {}
         self.results = self._in_slots(task.results)
         self.outers = [
-            Outer(view, self._in_slots(left), self._in_slots(right))
+            OuterSum(view, self._in_slots(left), self._in_slots(right))
             for view, left, right in task.outers
         ]
         self.vectors = {
@@ -106,6 +123,10 @@ class Schedule:
         self.position: int | None = None  # The slot for that input, if it is used.
         self._allot()
 
+    def pitch(self, uses: int) -> int:
+        """How far apart the results are of a product that stands for so many."""
+        return -(-uses // self.width) * self.width
+
     def _in_slots(self, nodes: Sequence[int]) -> list[int]:
         """The nodes, with each constant or weight replaced by a copy that can have a slot."""
         for node in nodes:
@@ -123,7 +144,9 @@ class Schedule:
                 stages[levels[node]].wide.append(node)
             elif needed[node] and kind not in _NO_STEP:
                 steps[levels[node]].append(node)
-        for stage, nodes in zip(stages, steps, strict=True):
+        uses = Counter(chain(self._stored, *compress(self.graph.operands, needed)))
+        for stage, unordered in zip(stages, steps, strict=True):
+            nodes = self._running_order(unordered, uses)
             for start, period, trips in runs(self._codes(nodes), partial(self._seam, nodes)):
                 end = start + period * trips
                 if trips > 1:
@@ -133,6 +156,22 @@ class Schedule:
                     part = nodes[first : min(first + _LONGEST_BLOCK, end)]
                     stage.blocks.append(self._block(part, len(part)))
         return stages
+
+    def _running_order(self, nodes: list[int], uses: Counter[int]) -> list[int]:
+        """Move each op up behind its last operand, if nothing else uses that.
+
+        The operand then needs no slot, and the two are rolled into one loop.
+        """
+        kinds, operands = self.graph.kinds, self.graph.operands
+        end, outside = len(kinds), (-1, 0, -1)
+        places: dict[int, tuple[int, int, int]] = {}  # The node it follows, how far behind, itself.
+        for node in nodes:
+            leader, behind, last = max([places.get(x, outside) for x in operands[node]])
+            if uses[last] == 1 and type(kinds[node]) is not Kind:
+                places[node] = leader, behind + 1, node
+            else:  # Nothing waits for a scatter, and it would keep other steps out of the lanes.
+                places[node] = end if kinds[node] is SCATTER else node, 0, node
+        return sorted(nodes, key=places.__getitem__)
 
     def _levels(self, needed: list[bool]) -> list[int]:
         """Each node's stage: a wide one's is as early as can be, and a scalar step's as late."""
@@ -167,9 +206,11 @@ class Schedule:
             (
                 kinds[node],
                 kinds[node] is ACCUMULATE or details[node],
+                # Sums that follow one another are then a trip each, and not one long chain.
+                kinds[node] is ops.add is kinds[before] and operands[node][0] == before,
                 *[memory.get(kinds[x]) for x in operands[node]],
             )
-            for node in nodes
+            for before, node in pairwise([0, *nodes])
         ]
         return [codes.setdefault(shape, len(codes)) for shape in shapes]
 
@@ -187,7 +228,7 @@ class Schedule:
         crossings = list(accumulate(changes))[period : 2 * period]
         return crossings.index(min(crossings))
 
-    def _block(self, nodes: list[int], period: int) -> list[Step]:
+    def _block(self, nodes: list[int], period: int) -> Block:
         """Say where each operand comes from, and mark those that come from memory as stored."""
         operands = self.graph.operands
         position = {node: i for i, node in enumerate(nodes)}
@@ -217,33 +258,47 @@ class Schedule:
         ]
 
     def _allot(self) -> None:
-        """Hand out slots. A step of a loop gets one for each trip, or one for the last, or none."""
         graph, slots = self.graph, self.slots
-        for stage in self.stages:
-            for node in stage.wide:
-                is_loop = graph.kinds[node] is LOOP
-                slots[node] = self.size
-                self.size += padded(
-                    len(self.vectors[node]) if is_loop else graph.details[node].rows
-                )
-            for block in stage.blocks:
-                for nodes, _ in block:
-                    if not self._stored.isdisjoint(nodes[:-1]):
-                        slots.update(
-                            zip(nodes, range(self.size, self.size + len(nodes)), strict=True)
-                        )
-                        self.size += len(nodes)
-                    elif nodes[-1] in self._stored:
-                        slots[nodes[-1]] = self.size
-                        self.size += 1
+        self._elements: dict[int, list[int]] = defaultdict(list)
         for node in self._stored:
             if graph.kinds[node] is INPUT and graph.details[node] == POSITION:
                 self.position = slots[node] = self.size
-                self.size += 1
+                self.size += padded(1)
             elif graph.kinds[node] is INPUT:
                 slots[node] = graph.details[node]
             elif graph.kinds[node] is ELEMENT:
-                slots[node] = slots[graph.operands[node][0]] + graph.details[node]
+                self._elements[graph.operands[node][0]].append(node)
+        for stage in self.stages:
+            self._allot_stage(stage)
+
+    def _allot_stage(self, stage: Stage) -> None:
+        for node in stage.wide:
+            self._allot_wide(node)
+        for block in stage.blocks:
+            self._allot_block(block)
+
+    def _allot_wide(self, node: int) -> None:
+        is_loop = self.graph.kinds[node] is LOOP
+        self._place_results(node, self.size, 1)
+        self.size += padded(len(self.vectors[node]) if is_loop else self.graph.details[node].rows)
+
+    def _place_results(self, node: int, first: int, pitch: int) -> None:
+        self.slots[node] = first
+        for element in self._elements[node]:
+            self.slots[element] = first + pitch * self.graph.details[element]
+
+    def _allot_block(self, block: Block) -> None:
+        """A step of a loop gets a slot for each trip, or one for the last, or none."""
+        for nodes, _ in block:
+            if self._keeps_all(nodes):
+                self.slots.update(zip(nodes, range(self.size, self.size + len(nodes)), strict=True))
+                self.size += len(nodes)
+            elif nodes[-1] in self._stored:
+                self.slots[nodes[-1]] = self.size
+                self.size += 1
+
+    def _keeps_all(self, nodes: Sequence[int]) -> bool:
+        return not self._stored.isdisjoint(nodes[:-1])
 
 
 def _in_order(graph: Graph) -> list[int]:

@@ -59,7 +59,20 @@ class Tied(Net):
         return ac.dot(back[1:], row)
 
 
+class Attending(Net):
+    """Each place looks back at the earlier ones, in heads of one number."""
+
+    def __call__(self, row):
+        keys, total = [], 0
+        for i in range(len(row) - 2):
+            keys.append(self.layer(0, row[i : i + 3]))
+            mixed = [sum((q * key[j]).exp() for key in keys) for j, q in enumerate(keys[-1])]
+            total += ac.logsumexp(self.layer(1, mixed))
+        return total
+
+
 MODELS = {
+    "attending": (lambda: Attending(3, 6, 5, activation=ac.tanh), 7),
     "odd widths": (lambda: Net(7, 33, 9, 2), 8),
     "one output": (lambda: Net(20, 1, activation=ac.sigmoid), 21),
     "wide layer": (lambda: Net(3, 70, 17, activation=ac.tanh), 4),
@@ -122,6 +135,12 @@ def test_products_are_found_in_plain_sums(name, count):
     make, columns = MODELS[name]
     program = ac.compile(make(), np.ones(columns))
     assert program._paths.root.kernels.model.graph.kinds.count(PRODUCT) == count
+
+
+def test_one_row_passes_over_a_matrix_once_for_all_its_uses(assembly):
+    net = Sliding(3, 5)
+    natively(net, table(1, 11), net.weights, [[0]], 1, 0.01)
+    assert [assembly[-1].count(f"call void @{x}_") for x in ("product", "outer")] == [1, 1]
 
 
 def test_derivatives_in_the_inputs_pass_through_products(target):
