@@ -10,7 +10,13 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = ["op", "ops", "modes", "value", "backward", "functions", "arrays.bulk", "tape"]
-HOT_MODULES += ["support.dispatch", "support.edges", "support.memory"]
+HOT_MODULES += [
+    "arrays.runs",
+    "support.blocks",
+    "support.dispatch",
+    "support.edges",
+    "support.memory",
+]
 HOT_MODULES += ["compiler.runtime.shortcut", "compiler.capture.watch"]
 
 FLAGS = [

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING
 from autograd_core import files, ops, special
 from autograd_core import random as random  # Not in __all__, where it would hide Python's own.
 from autograd_core.arrays import linalg
-from autograd_core.arrays.bulk import get_data, get_grad, leaves, set_data, set_grad
+from autograd_core.arrays.bulk import (
+    are_distinct_leaves,
+    get_data,
+    get_grad,
+    identical,
+    leaves,
+    pack,
+    set_data,
+    set_grad,
+)
 from autograd_core.arrays.protocols import Array
 from autograd_core.arrays.routines import array
 from autograd_core.functions import argmax, dot, logsumexp, mean, softmax, sum, take
@@ -25,11 +34,12 @@ __version__ = "0.2.0"
 
 __all__ = ["COMPILED", "Datum", "Op", "Scope", "Tape", "Value", "no_grad", "scope", "scoped"]
 __all__ += ["argmax", "dot", "logsumexp", "mean", "softmax", "sum", "take"]
-__all__ += ["Array", "array", "get_data", "get_grad", "leaves", "linalg", "set_data", "set_grad"]
+__all__ += ["Array", "array", "get_data", "get_grad", "linalg", "set_data", "set_grad"]
+__all__ += ["are_distinct_leaves", "identical", "leaves", "pack"]
 __all__ += ["grad", "gradients", "hessian", "hvp", "jacobian", "jvp", "value_and_grad"]
 __all__ += ["detect_anomaly", "gradcheck", "primitive", "root"]
 __all__ += ["DivergenceError", "EagerWarning", "Program", "ReplayError", "capturing", "compile"]
-__all__ += ["Descent", "Padding", "Ragged", "update"]
+__all__ += ["Descent", "Padding", "Ragged", "Reusable", "Updater", "update"]
 __all__ += ["batch_gradient", "cluster_gradient", "get_threads", "set_threads"]
 __all__ += ["Explanation", "Picture", "check_grads", "draw", "explain", "files", "pictures"]
 __all__ += ops.__all__
@@ -60,9 +70,11 @@ if TYPE_CHECKING:
     from autograd_core.compiler.program import Program, compile
     from autograd_core.compiler.runtime.cluster import batch_gradient, cluster_gradient
     from autograd_core.compiler.runtime.padding import Padding
+    from autograd_core.compiler.runtime.reuse import Reusable
     from autograd_core.compiler.threads import get_threads, set_threads
     from autograd_core.compiler.training.descent import Descent
     from autograd_core.compiler.training.update import update
+    from autograd_core.compiler.training.updater import Updater
     from autograd_core.pictures import Explanation, Picture, check_grads, draw, explain
 else:
     _NAMES = {
@@ -77,9 +89,11 @@ else:
         "compiler.program": "Program compile",
         "compiler.runtime.cluster": "batch_gradient cluster_gradient",
         "compiler.runtime.padding": "Padding",
+        "compiler.runtime.reuse": "Reusable",
         "compiler.threads": "get_threads set_threads",
         "compiler.training.descent": "Descent",
         "compiler.training.update": "update",
+        "compiler.training.updater": "Updater",
         "pictures": "Explanation Picture check_grads draw explain",
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

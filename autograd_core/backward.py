@@ -112,7 +112,10 @@ def accumulate(root: Value) -> cython.int:
     try:  # `with WALKING` would add a twentieth to a small graph's time.
         _lock()
         for leaf in _sweep(root, True):
-            leaf._grad += leaf._delta
+            if leaf._seat is None:
+                leaf._grad += leaf._delta
+            else:
+                leaf._seat.block.grad[leaf._seat.index] += leaf._delta
     finally:
         _unlock()
 

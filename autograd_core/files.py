@@ -8,8 +8,8 @@ from contextlib import suppress
 __all__ = ["replace"]
 
 
-def replace(path: str | os.PathLike[str], content: bytes) -> None:
-    """Make the file hold `content`, or raise and leave it as it was.
+def replace(path: str | os.PathLike[str], *content: bytes | memoryview) -> None:
+    """Make the file hold the pieces of `content`, or raise and leave it as it was.
 
     A file keeps its mode, and a symbolic link stays one. A read-only file is refused.
     """
@@ -20,7 +20,7 @@ def replace(path: str | os.PathLike[str], content: bytes) -> None:
         with open(draft, "xb") as file:
             if mode is not None:  # Before the content, which may be private.
                 os.chmod(draft, mode)
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)

@@ -22,7 +22,7 @@ if not cython.compiled:
     from autograd_core.value import Value, peek, wide_node
 else:
     from cython.cimports.autograd_core.support.edges import Edges, edges_to
-    from cython.cimports.autograd_core.value import Value, peek, wide_node
+    from cython.cimports.autograd_core.value import Value, data_of, peek, wide_node
     from cython.cimports.cpython.ref import Py_INCREF
     from cython.cimports.cpython.tuple import PyTuple_New, PyTuple_SET_ITEM
 
@@ -170,7 +170,7 @@ def _number(operand: Any) -> float:
     if type(operand) is float:
         return operand
     if cython.compiled:
-        return cython.cast(Value, operand)._data
+        return data_of(cython.cast(Value, operand))
     return float(operand._data)
 
 

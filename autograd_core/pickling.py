@@ -63,9 +63,8 @@ def restore(
 ) -> Value:
     """Rebuild a node. Saved pickles fix this name and these parameters."""
     with modes.switched(grad=True, detector=None) if modes.OPEN else nullcontext():
-        node = kind._rebuilt(op, data, operands, slopes)
+        node = kind._rebuilt(op, data, operands, slopes, was_outdated)
     node.grad, node.label, node._rule, node._scope = grad, label, op, scope
-    node._written = node.serial if was_outdated else 0
     return node
 
 

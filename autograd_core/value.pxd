@@ -2,6 +2,7 @@
 
 from autograd_core.modes cimport Mode, current
 from autograd_core.op cimport Op
+from autograd_core.support.blocks cimport Seat
 from autograd_core.support.edges cimport Edges, edges_to
 
 cdef extern from "Python.h":
@@ -13,9 +14,10 @@ cdef Op add, subtract, multiply, divide, power, negative, rectifier
 
 
 cdef class Value:
-    # What training touches in a weight comes first, to share a cache line with the header.
+    cdef double* _packed  # Its data in the seat's block, or NULL.
+    cdef Seat _seat
     cdef double _data, _grad
-    cdef public long long _written
+    cdef long long _written
     cdef public Op _rule
     cdef long long _stamp
     cdef int _waiting
@@ -30,6 +32,10 @@ cdef class Value:
 
 cdef class Datum(Value):
     pass
+
+
+cdef inline double data_of(Value node) noexcept:
+    return node._packed[0] if node._packed else node._data
 
 
 cdef Value wide_node(Op op, double data, Edges edges)

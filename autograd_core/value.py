@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from types import NotImplementedType
 from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
@@ -35,6 +36,7 @@ else:  # The compiled build gets the others from value.pxd.
     from autograd_core.support.edges import edges_to
 
     _allocate, _address = object.__new__, id
+    data_of: Callable[[Value], float] = operator.attrgetter("_data")
 
 COMPILED: bool = cython.compiled
 """Whether this is the compiled build."""
@@ -81,8 +83,13 @@ class Value:
         _delta: float
         _live: bool
         __slots__ = (*__annotations__, "__weakref__")
+        # The compiled build can move a weight's data, grad and `_written` to a seat in a block of
+        # numbers (support/blocks.py). Only for that reason is `_data` read through `data_of`.
+        _seat: Any = None
 
     def __init__(self, data: SupportsFloat, label: Text = "") -> None:
+        if self._seat is not None:  # It is being set up a second time.
+            self.data, self.grad = data, 0.0
         self._data = data if type(data) is float else _real(data, "A Value holds")
         self._label = label if type(label) is str else _text(label)
         self._grad = 0.0
@@ -99,13 +106,16 @@ class Value:
         """The number. Changing it does not alter gradients of what was already computed."""
         if OPEN:
             note_access("reads .data")
-        return self._data
+        return data_of(self)
 
     @data.setter
     def data(self, data: SupportsFloat) -> None:
         if OPEN:
             note_access("writes .data")
         number: float = data if type(data) is float else _real(data, ".data must be")
+        if self._seat is not None:
+            self._seat.write(number, _tick())
+            return
         if number != self._data:
             self._written = _tick()
         self._data = number
@@ -115,11 +125,15 @@ class Value:
         """For a leaf, the sum over all backward passes; otherwise the delta of the latest one."""
         if OPEN:
             note_access("reads .grad")
-        return self._grad
+        return _grad_of(self)
 
     @grad.setter
     def grad(self, grad: SupportsFloat) -> None:
-        self._grad = grad if type(grad) is float else _real(grad, ".grad must be")
+        number: float = grad if type(grad) is float else _real(grad, ".grad must be")
+        if self._seat is None:
+            self._grad = number
+        else:
+            self._seat.block.grad[self._seat.index] = number
 
     @property
     def label(self) -> str:
@@ -190,71 +204,72 @@ class Value:
     # Each gives `_node` the op, the result, and then each operand followed by the slope in it.
 
     def __add__(self, other: Scalar) -> Value:
+        x: float = data_of(self)
         if isinstance(other, Value):
-            b: Value = other
-            return _node(add, self._data + b._data, self, 1.0, b, 1.0)
+            return _node(add, x + data_of(other), self, 1.0, other, 1.0)
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(add, self._data + k, self, 1.0, None, k)
+            return _node(add, x + k, self, 1.0, None, k)
         return _retry(self.__add__, other)
 
     def __radd__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(add, k + self._data, None, k, self, 1.0)
+            return _node(add, k + data_of(self), None, k, self, 1.0)
         return _retry(self.__radd__, other)
 
     def __sub__(self, other: Scalar) -> Value:
+        x: float = data_of(self)
         if isinstance(other, Value):
-            b: Value = other
-            return _node(subtract, self._data - b._data, self, 1.0, b, -1.0)
+            return _node(subtract, x - data_of(other), self, 1.0, other, -1.0)
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(subtract, self._data - k, self, 1.0, None, k)
+            return _node(subtract, x - k, self, 1.0, None, k)
         return _retry(self.__sub__, other)
 
     def __rsub__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(subtract, k - self._data, None, k, self, -1.0)
+            return _node(subtract, k - data_of(self), None, k, self, -1.0)
         return _retry(self.__rsub__, other)
 
     def __mul__(self, other: Scalar) -> Value:
+        x: float = data_of(self)
         if isinstance(other, Value):
-            b: Value = other
-            return _node(multiply, self._data * b._data, self, b._data, b, self._data)
+            y: float = data_of(other)
+            return _node(multiply, x * y, self, y, other, x)
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(multiply, self._data * k, self, k, None, k)
+            return _node(multiply, x * k, self, k, None, k)
         return _retry(self.__mul__, other)
 
     def __rmul__(self, other: Scalar) -> Value:
         if type(other) is float or type(other) is int:
             k: float = other
-            return _node(multiply, k * self._data, None, k, self, k)
+            return _node(multiply, k * data_of(self), None, k, self, k)
         return _retry(self.__rmul__, other)
 
     def __truediv__(self, other: Scalar) -> Value:
+        x: float = data_of(self)
         if isinstance(other, Value):
-            b: Value = other
-            if b._data != 0:
-                y: float = self._data / b._data
-                return _node(divide, y, self, 1 / b._data, b, -y / b._data)
+            y: float = data_of(other)
+            if y != 0:
+                return _node(divide, x / y, self, 1 / y, other, -(x / y) / y)
         if isinstance(other, (float, int)) and other:
             k: float = float(other)
-            return _node(divide, self._data / k, self, 1 / k, None, k)
+            return _node(divide, x / k, self, 1 / k, None, k)
         return _by_table(divide, (self, other))
 
     def __rtruediv__(self, other: Scalar) -> Value:
-        if isinstance(other, (float, int)) and self._data != 0:
+        x: float = data_of(self)
+        if isinstance(other, (float, int)) and x != 0:
             k: float = float(other)
-            y: float = k / self._data
-            return _node(divide, y, None, k, self, -y / self._data)
+            return _node(divide, k / x, None, k, self, -(k / x) / x)
         return _by_table(divide, (other, self))
 
     def __pow__(self, other: Scalar) -> Value:
         if type(other) is int or type(other) is float:
-            x: float = self._data
+            x: float = data_of(self)
             k: float = other
             if k == 2:
                 return _node(power, x * x, self, 2 * x, None, k)
@@ -267,7 +282,7 @@ class Value:
         return _by_table(power, (other, self))
 
     def __neg__(self) -> Value:
-        return _node(negative, -self._data, self, -1.0, None, 0.0)
+        return _node(negative, -data_of(self), self, -1.0, None, 0.0)
 
     def relu(self) -> Value:
         """x where it is positive, else 0."""
@@ -357,20 +372,21 @@ class Value:
     # The rest of Python's protocols.
 
     def __bool__(self) -> bool:
-        outcome = self._data != 0
+        outcome = data_of(self) != 0
         if OPEN and current().recorder is not None:
             current().recorder.tested(self, outcome)
         return outcome
 
     def __index__(self) -> int:
-        if not (math.isfinite(self._data) and self._data == math.floor(self._data)):
+        x = data_of(self)
+        if not (math.isfinite(x) and x == math.floor(x)):
             raise TypeError(
                 f"an index or int must be a whole number, got {self!r}. Use x.floor() to round, "
                 "and ac.array for an array that is to hold Values"
             )
         if OPEN and current().recorder is not None:
-            current().recorder.tested(self, int(self._data))
-        return int(self._data)
+            current().recorder.tested(self, int(x))
+        return int(x)
 
     def __int__(self) -> int:
         number = self.__index__()
@@ -399,10 +415,10 @@ class Value:
 
     def __repr__(self) -> str:
         label = f", label={self._label!r}" if self._label else ""
-        return f"Value(data={self._data!r}, grad={self._grad!r}{label})"
+        return f"Value(data={data_of(self)!r}, grad={_grad_of(self)!r}{label})"
 
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec) if spec else str(self)
+        return format(data_of(self), spec) if spec else str(self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
@@ -441,12 +457,15 @@ class Value:
         return pickling.reduce(self, Value)
 
     @classmethod
-    def _rebuilt(cls, op: Op | None, data: float, operands: Any, slopes: Any) -> Value:
+    def _rebuilt(cls, op: Op | None, data: float, operands: Any, slopes: Any, stale: Any) -> Value:
         """A node with these edges, or none, for `pickling` to fill in."""
+        node: Value
         if op is not None and operands:
-            return link(op, data, operands, list(slopes))
-        node: Value = cls.__new__(cls)
-        Value.__init__(node, data)
+            node = link(op, data, operands, list(slopes))
+        else:
+            node = cls.__new__(cls)
+            Value.__init__(node, data)
+        node._written = node._serial if stale else 0
         return node
 
     def _outdated(self) -> bool:
@@ -454,7 +473,7 @@ class Value:
         for operand in operands_of(self):
             if type(operand) is not float:
                 behind: Value = operand
-                if self._written or behind._written > self._serial:
+                if self._written or _written_of(behind) > self._serial:
                     return True
         return False
 
@@ -479,7 +498,7 @@ class Datum(Value):
             Value.__init__(self, data, label)
             return
         source: Value = data
-        Value.__init__(self, source._data, label)
+        Value.__init__(self, data_of(source), label)
         self._rule = ops.detach
         if OPEN and current().recorder is not None:
             self._a, self._da, self._db, self._cut = source, 0.0, 0.0, True
@@ -489,9 +508,10 @@ class Datum(Value):
         return self.__index__()
 
     def __hash__(self) -> int:
+        number = data_of(self)
         if OPEN and current().recorder is not None and self == self:  # NaN has a guard of its own.
-            current().recorder.tested(self, self._data)
-        return hash(self._data) if self._data == self._data else 0
+            current().recorder.tested(self, number)
+        return hash(number) if number == number else 0
 
     def __eq__(self, other: object) -> Value:  # type: ignore[override]
         return _test(ops.equal, self, other)  # C inherits comparisons only along with the hash.
@@ -566,7 +586,7 @@ def _by_table(op: Op, operands: tuple[Any, ...]) -> Value | NotImplementedType:
 @cython.cfunc
 def _unary(op: Op, a: Value) -> Value:
     """A short cut through the table for one operand, where nothing is cut, raises or is NaN."""
-    x: object = a._data
+    x: object = data_of(a)
     rule = op.partials[0]
     try:
         y: float = float(op.value(x))
@@ -580,9 +600,10 @@ def _unary(op: Op, a: Value) -> Value:
 
 @cython.cfunc
 def _relu(a: Value) -> Value:
-    if a._data > 0:
-        return _node(rectifier, a._data, a, 1.0, None, 0.0)
-    if a._data <= 0:
+    x: float = data_of(a)
+    if x > 0:
+        return _node(rectifier, x, a, 1.0, None, 0.0)
+    if x <= 0:
         return _node(rectifier, 0.0, a, 0.0, None, 0.0, True)
     return _by_table(rectifier, (a,))
 
@@ -591,21 +612,21 @@ def _relu(a: Value) -> Value:
 def _test(op: Op, a: Value, other: object) -> Value | NotImplementedType:
     """A short cut through the table for comparisons, which cut both their edges."""
     if isinstance(other, Value):
-        b: Value = other
-        return _node(op, 1.0 if op.value(a._data, b._data) else 0.0, a, 0.0, b, 0.0, True)
+        truth: float = 1.0 if op.value(data_of(a), data_of(other)) else 0.0
+        return _node(op, truth, a, 0.0, other, 0.0, True)
     if isinstance(other, (float, int)):
         k: float = float(other)
-        return _node(op, 1.0 if op.value(a._data, k) else 0.0, a, 0.0, None, k, True)
+        return _node(op, 1.0 if op.value(data_of(a), k) else 0.0, a, 0.0, None, k, True)
     return _by_table(op, (a, other))
 
 
 @cython.cfunc
-def _retry(operator: Callable[[float], Value], other: object) -> Value | NotImplementedType:
+def _retry(method: Callable[[float], Value], other: object) -> Value | NotImplementedType:
     """Try an operator again with a number of another type, such as NumPy's, as a float."""
     number = as_float(other)
     if number is None and isinstance(other, Sequence):  # Python would go on to repeat it.
         raise TypeError(f"arithmetic on a Value needs a number, got a {type(other).__name__}")
-    return NotImplemented if number is None else operator(number)
+    return NotImplemented if number is None else method(number)
 
 
 @cython.cfunc
@@ -657,9 +678,18 @@ def now() -> int:
 def peek(x: Any) -> float:
     """The number in a `Value` or float. Unlike `.data`, a recording does not count it as a leak."""
     if type(x) is not float and isinstance(x, Value):
-        node: Value = x
-        return node._data
+        return data_of(x)
     return float(x)
+
+
+@cython.cfunc
+def _grad_of(node: Value) -> float:
+    return node._grad if node._seat is None else node._seat.block.grad[node._seat.index]
+
+
+@cython.cfunc
+def _written_of(node: Value) -> cython.longlong:
+    return node._written if node._seat is None else node._seat.block.written[node._seat.index]
 
 
 def operands_of(node: Value) -> tuple[Any, ...]:

@@ -76,11 +76,14 @@ class Neuron(Module):
         return y if self.limits is None else ac.clip(y, *self.limits)
 
     def settings(self) -> dict[str, Any]:
-        chosen = {"summation": name_of(self.summation, SUMMATIONS)}
-        usual = {"summation": "sum", "scale": 1.0, "limits": None}
-        every = {**chosen, "scale": self.scale, "limits": self.limits}
-        unusual = {key: choice for key, choice in every.items() if choice != usual[key]}
-        return {"activation": name_of(self.activation, ACTIVATIONS), **unusual}
+        found: dict[str, Any] = {"activation": name_of(self.activation, ACTIVATIONS)}
+        if self.summation is not ac.sum:
+            found["summation"] = name_of(self.summation, SUMMATIONS)
+        if self.scale != 1.0:
+            found["scale"] = self.scale
+        if self.limits is not None:
+            found["limits"] = self.limits
+        return found
 
     def __repr__(self) -> str:
         return describe(self, [len(self.w)], self.settings())
@@ -118,6 +121,7 @@ class Layer(Module):
             Neuron(n_in, activation, seed=rng, index=(*index, i), **options)
             for i in range(checks.count("n_out", n_out))
         ]
+        ac.pack([weight for neuron in self.neurons for weight in (*neuron.w, neuron.b)])
 
     @property
     def n_in(self) -> int:

@@ -11,8 +11,7 @@ from nn.support import columns, modes
 from nn.support.code import overrides
 from nn.support.data import Array
 from nn.support.parts import holds, parts
-from nn.support.predicting import predictor
-from nn.support.sequences import Rows
+from nn.support.replaying import predict
 
 
 class _Calls(threading.local):
@@ -83,7 +82,7 @@ class Module(modes.Switchable):
 
         Outputs that differ in length, as the rows may, come as a list of arrays.
         """
-        return predictor(self, Rows.read(X, "X", self._columns))()
+        return predict(self, X, self._columns)
 
     def state_dict(self) -> dict[str, Array]:
         """A copy of the weights and arrays, named and shaped as in PyTorch."""

@@ -1,11 +1,11 @@
 """Optimisers, with PyTorch's argument names, defaults and arithmetic.
 
-Each is one scalar `rule`. `step()` runs it on arrays, and `fit` compiles it.
+Each is one scalar `rule`. The compiler makes native code of it, for `step()` and for `fit`.
 """
 
 import array
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from nn.schedules import Schedule
 from nn.shuffling import Shuffler
 from nn.support import checks
 from nn.support.data import Array
+from nn.support.memo import Remembering, recall
 
 Parameters = Iterable[Value] | Iterable[Mapping[str, Any]]
 Scalars = tuple[Any, ...]
 
 
-class Optimizer:
+class Optimizer(Remembering):
     """The base of the optimisers: the weights, the rate, and `slots` numbers of state per weight.
 
     `params` lists the weights, or groups of them: dicts with "params" and, optionally, an "lr" or
@@ -50,6 +51,7 @@ class Optimizer:
         self.max_norm = None if max_norm is None else checks.amount("max_norm", max_norm)
         self.schedule = schedule
         self.params, self.settings = _grouped(params, self.lr, self.weight_decay)
+        ac.pack(self.params)
         self.state: Array = np.zeros((slots, len(self.params)))
         self.steps = 0
         self.shuffler = Shuffler()  # Kept here so that a second or resumed `fit` carries on.
@@ -98,9 +100,8 @@ class Optimizer:
     def step(self) -> None:
         """Move each weight once, by its `.grad`."""
         rates = self.rates(1)
-        ac.update(
+        recall(self, "step", None, _updater)(
             self.params,
-            self.rule,
             self.state,
             rate=rates if isinstance(rates, float) else rates.item(),
             step=self.steps + 1,
@@ -125,6 +126,10 @@ class Optimizer:
 
 
 _NOT_OPTIONS = ("steps", "settings", "schedule")
+
+
+def _updater(optimizer: Callable[[], Optimizer]) -> "ac.Updater":
+    return ac.Updater(lambda *scalars: optimizer().rule(*scalars))
 
 
 class SGD(Optimizer):
@@ -273,7 +278,7 @@ def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[list[Value], 
         weights += members
         columns.append((rate / lr if lr else 1.0, decay))
         sizes.append(len(members))
-    if len(ac.leaves(weights)) < len(weights):
+    if not ac.are_distinct_leaves(weights):
         raise ValueError("some weights are in more than one group")
     return weights, np.repeat(np.transpose(columns), sizes, axis=1)
 
@@ -285,14 +290,14 @@ def _leaves(params: Any) -> list[Value]:
     weights = [params] if isinstance(params, Value) else list(params)
     if not weights:
         raise ValueError("the optimiser got no weights")
-    leaves = ac.leaves(weights)
-    if len(leaves) < len(weights):
-        for weight in weights:
-            if not isinstance(weight, Value):
-                raise TypeError(f"an optimiser's weights must be Values, got {weight!r:.60}")
-            if weight.op:
-                raise ValueError(
-                    f"only a leaf can be a weight, but one is the result of {weight.op!r}. "
-                    "Do the arithmetic first: Value(0.1 * x), not 0.1 * Value(x)"
-                )
-    return leaves
+    if ac.are_distinct_leaves(weights):
+        return weights
+    for weight in weights:
+        if not isinstance(weight, Value):
+            raise TypeError(f"an optimiser's weights must be Values, got {weight!r:.60}")
+        if weight.op:
+            raise ValueError(
+                f"only a leaf can be a weight, but one is the result of {weight.op!r}. "
+                "Do the arithmetic first: Value(0.1 * x), not 0.1 * Value(x)"
+            )
+    return ac.leaves(weights)

@@ -181,6 +181,7 @@ class Embedding(Module):
         shape = checks.count("n", n), checks.count("size", size)
         numbers = np.random.default_rng(seed).normal(size=shape)
         self.weight = ac.array(np.frompyfunc(ac.Value, 1, 1)(numbers))
+        ac.pack(self.weight.flat)
 
     def forward(self, x: Any) -> Any:
         if isinstance(x, ac.Ragged):

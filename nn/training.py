@@ -16,7 +16,6 @@ from nn.module import Module
 from nn.optimizers import Optimizer
 from nn.shuffling import Seed
 from nn.support import checks, columns, modes
-from nn.support.data import on_data
 from nn.support.samples import Samples
 
 # Epochs go to the native loop in bunches: large enough to hide the cost of a call, and small
@@ -83,14 +82,14 @@ def fit(
     with (
         columns.learning(model, data.names, lambda: optimizer.steps != steps),
         modes.training(model),
-        loop_for(on_data(row_loss), data.rows, optimizer, batch_size) as loop,
+        loop_for(row_loss, data.rows, optimizer, batch_size) as loop,
         closing(Progress(epochs, progress)) as bar,
     ):
-        auditor = Auditor(model, loss, optimizer, loop.compiled().captured)
-        auditor.check_made_since(began)
+        auditor = Auditor(model, loss, optimizer)
+        auditor.check(loop.compiled().captured, began)
         if isinstance(model, Module) and not loop.compiled().native:  # State is never compiled.
             stopping.stateful = model
-        scorer = Scorer(model, row_loss, data, held_out, metrics, loop.compiled().native)
+        scorer = Scorer(model, row_loss.f, data, held_out, metrics, loop.compiled().native)
         watched = bool(scorer) or callback is not None
         shuffled, bunch = shuffle and batch_size < rows, 1
         while len(history.loss) < epochs and not history.stopped:

@@ -3,55 +3,53 @@
 
 from __future__ import annotations
 
+import operator
+from array import array
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import cython
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from autograd_core.arrays.runs import SHORTEST
 from autograd_core.backward import WALKING
-from autograd_core.value import now
 
 if not cython.compiled:
+    from autograd_core.arrays.runs import Run, Runs, cut
     from autograd_core.backward import new_stamp
-    from autograd_core.value import Value, note_access
+    from autograd_core.value import Value
 else:
+    from cython.cimports.autograd_core.arrays.runs import PackedRun, Run, Runs, cut
     from cython.cimports.autograd_core.backward import new_stamp
-    from cython.cimports.autograd_core.value import Value, note_access
+    from cython.cimports.autograd_core.support.blocks import Block, Seat
+    from cython.cimports.autograd_core.value import Value
+    from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
+    from cython.cimports.libc.string import memcmp
 
 
 def get_data(values: Iterable[Value]) -> NDArray[np.float64]:
     """The `.data` of each value, as an array."""
-    note_access("reads .data")
-    return _read(values, False)
+    return Runs(values).read(False)
 
 
 def get_grad(values: Iterable[Value]) -> NDArray[np.float64]:
     """The `.grad` of each value, as an array."""
-    note_access("reads .grad")
-    return _read(values, True)
+    return Runs(values).read(True)
 
 
 def set_data(values: Iterable[Value], data: ArrayLike) -> None:
     """Write each value's `.data` from an array of the same length, or from one number."""
-    note_access("writes .data")
-    _write(values, data, False)
+    runs: Runs = Runs(values)
+    numbers = _checked(data, runs.size)
+    runs.write_data(numbers if len(numbers) == runs.size else np.repeat(numbers, runs.size))
 
 
 def set_grad(values: Iterable[Value], grad: ArrayLike) -> None:
     """Write each value's `.grad` from an array of the same length, or from one number."""
-    _write(values, grad, True)
-
-
-def add_grad(values: list[Value], grad: NDArray[np.float64]) -> None:
-    """Add to each value's `.grad`."""
-    i: cython.Py_ssize_t
-    node: Value
-    numbers: cython.double[::1] = grad.data
-    assert len(numbers) == len(values)
-    for i, node in enumerate(values):
-        node._grad += numbers[i]
+    runs: Runs = Runs(values)
+    runs.write_grad(_checked(grad, runs.size))
 
 
 def leaves(items: Iterable[object]) -> list[Value]:
@@ -71,48 +69,75 @@ def leaves(items: Iterable[object]) -> list[Value]:
     return found
 
 
-@cython.cfunc
-def _read(values: Iterable[Value], grad: cython.bint) -> NDArray[np.float64]:
-    i: cython.Py_ssize_t
-    node: Value
-    items: list[Any] = values if type(values) is list else list(values)
-    array = np.empty(len(items))
-    numbers: cython.double[::1] = array.data
-    for i in range(len(numbers)):
-        if type(items[i]) is not Value:
-            _require_value(items[i])
-        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
-        numbers[i] = node._grad if grad else node._data
-    return array
+def are_distinct_leaves(*lists: list[Any]) -> bool:
+    """Whether the lists hold nothing but leaves, and none twice. Packed ones need no visit."""
+    runs = [run for items in lists for run in cut(items)]
+    loose = _loose(runs)
+    if cython.compiled:
+        packed: PackedRun
+        spans = []
+        for packed in [run for run in runs if isinstance(run, PackedRun)]:
+            spans.append((id(packed.block), packed.offset, packed.offset + packed.size))
+        for item in loose if spans else ():
+            seat: Seat = cython.cast(Value, item)._seat if isinstance(item, Value) else None
+            if seat is not None:
+                spans.append((id(seat.block), seat.index, seat.index + 1))
+        for (block, _, stop), (following, start, _) in pairwise(sorted(spans)):
+            if block == following and start < stop:
+                return False
+    return not loose or len(leaves(loose)) == len(loose)
+
+
+def identical(these: list[Value], those: list[Value]) -> bool:
+    """Whether two lists hold the very same values. `==` would compare their numbers."""
+    if cython.compiled:  # This visits none.
+        size = len(these) * cython.sizeof(cython.p_void)
+        a, b = PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those)
+        return len(these) == len(those) and not (size and memcmp(a, b, size))
+    return len(these) == len(those) and all(map(operator.is_, these, those))
+
+
+def pack(values: Iterable[Value]) -> None:
+    """Put these leaves' numbers side by side in memory, which makes bulk access to them quick.
+
+    Nothing else about them changes. A value is packed once, in the order of the first call.
+    """
+    runs: Runs = Runs(values)
+    if cython.compiled:
+        node: Value
+        free = [node for node in leaves(_loose(runs.runs)) if type(node) is Value]
+        free = [node for node in free if node._seat is None]
+        if len(free) < SHORTEST:
+            return
+        i: cython.Py_ssize_t
+        block: Block = Block(len(free))
+        for i, node in enumerate(free):
+            seat: Seat = Seat.__new__(Seat)
+            seat.block, seat.index = block, i
+            if node._seat is None:  # Another thread may have been quicker.
+                block.data[i], block.grad[i] = node._data, node._grad
+                block.written[i], block.members[i] = node._written, cython.cast(cython.p_void, node)
+                node._seat, node._packed = seat, block.data + i
 
 
 @cython.cfunc
-def _write(values: Iterable[Value], source: ArrayLike, grad: cython.bint) -> cython.void:
-    i: cython.Py_ssize_t
-    node: Value
-    items: list[Any] = values if type(values) is list else list(values)
-    array = np.asarray(source)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"Values hold real numbers, got an array of {array.dtype}")
-    if array.ndim and array.shape != (len(items),):
-        raise ValueError(f"got {len(items)} Values but numbers of shape {array.shape}")
-    numbers: cython.double[::1] = np.full(len(items), array, np.float64).data
-    for i in range(len(items)):  # Either all are written or none is.
-        if type(items[i]) is not Value:
-            _require_value(items[i])
-    when: cython.longlong = now()
-    for i in range(len(numbers)):
-        node = cython.cast(Value, items[i]) if cython.compiled else items[i]
-        number: float = numbers[i]
-        if grad:
-            node._grad = number
-        else:
-            if number != node._data:
-                node._written = when
-            node._data = number
+def _loose(runs: list[Run]) -> list[Any]:
+    run: Run
+    found: list[Any] = []
+    for run in runs:
+        found += run.loose
+    return found
 
 
 @cython.cfunc
-def _require_value(item: object) -> cython.void:
-    if not isinstance(item, Value):
-        raise TypeError(f"expected Values, got {item!r:.60}")
+def _checked(source: ArrayLike, count: cython.Py_ssize_t) -> Any:
+    """The numbers as `Runs` wants them: one, or `count`."""
+    if type(source) is float:  # The usual way to clear gradients, at a fifth of the cost.
+        return array("d", [source])
+    numbers = np.asarray(source)
+    if numbers.dtype.kind not in "biuf":
+        raise TypeError(f"Values hold real numbers, got an array of {numbers.dtype}")
+    if numbers.ndim and numbers.shape != (count,):
+        raise ValueError(f"got {count} Values but numbers of shape {numbers.shape}")
+    numbers = np.ascontiguousarray(numbers, np.float64)
+    return numbers if numbers.flags.aligned else numbers.copy()

@@ -21,6 +21,8 @@ _RECORDING = (3_000, 15, 2)
 _COMPILING = (20_000, 40, 2)
 EAGER_STEP = 100
 LONE_ROW = 200  # A row that native code runs by itself, in the midst of others.
+TRACING, COMPILING_RULE = 600, 20_000  # For an update rule.
+CREDIT = 10 * COMPILING_RULE  # The most that steps made long ago can go on paying for.
 NOTICEABLE = 1_000_000  # So much eager work in place of native code deserves a warning.
 
 
@@ -36,6 +38,11 @@ def prices(ops: int, eager_ops: int, weights: int) -> Prices:
     """For a recording of so many ops, whose loops make an eager call take `eager_ops`."""
     counts = (_ROW, eager_ops), (_RECORDING, ops), (_COMPILING, ops)
     return Prices(*[fixed + op * n + weight * weights for (fixed, op, weight), n in counts])
+
+
+def eager_update(weights: int) -> float:
+    """The microseconds that an update rule takes on NumPy's arrays."""
+    return 40 + 0.01 * weights
 
 
 def repays(eager: float, price: float) -> bool:

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_core import modes
-from autograd_core.arrays.bulk import add_grad, get_data
+from autograd_core.arrays.bulk import get_data
+from autograd_core.arrays.runs import Runs
 from autograd_core.calculus import transforms
 from autograd_core.calculus.structure import Structure, flatten, map_values
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.record import Outputs, Subject, capturing
 from autograd_core.compiler.passes import derive
-from autograd_core.compiler.runtime import mean
+from autograd_core.compiler.passes.derive import gradient_task, value_task
+from autograd_core.compiler.runtime import mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
 from autograd_core.compiler.runtime.padding import Padding
@@ -43,8 +45,8 @@ def _value(f: Function) -> Function:
     return lambda x: get_data(f(list(map(Value, x.tolist()))))
 
 
-_VALUE = _Query(derive.value_task, _value, lambda n, m: m)
-_GRADIENT = _Query(derive.gradient_task, transforms.value_and_grad, lambda n, m: 1 + n, True)
+_VALUE = _Query(value_task, _value, lambda n, m: m)
+_GRADIENT = _Query(gradient_task, transforms.value_and_grad, lambda n, m: 1 + n, True)
 _JACOBIAN = _Query(derive.jacobian_task, transforms.jacobian, lambda n, m: m * n)
 _HESSIAN = _Query(derive.hessian_task, transforms.hessian, lambda n, m: n * n, True)
 _JVP = _Query(derive.jvp_task, transforms.jvp, lambda n, m: m)
@@ -64,15 +66,17 @@ def compile(
     has_aux: bool = False,
     strict: bool = True,
     cache: bool = False,
+    pure: bool = False,
 ) -> "Program":
-    """Record the pure function `f(x0, *args)`, with its loops and tests.
+    """Record the function `f(x0, *args)`, with its loops and tests.
 
     `x0` and `has_aux` are as for `grad`, and `args` are data, which each call gives again.
     Raises `ReplayError` if a recording could give a stale answer; without `strict`, the program
     runs eagerly instead and warns once. With `cache`, its native code outlives it for a while, so
-    that recording the same function again does not compile it again.
+    that recording the same function again does not compile it again. With `pure`, a function that
+    keeps a log, prints or calls a C extension is refused too, so a call can always stand for `f`.
     """
-    return Program(f, x0, strict, cache, args, has_aux)
+    return Program(f, x0, strict, cache, args, has_aux, pure)
 
 
 def _on_sequence(f: Function, padding: Padding, row: Any, *args: Any) -> Any:
@@ -87,7 +91,7 @@ class Program:
     """
 
     _args: Args = ()
-    _has_aux = False
+    _has_aux = _pure = False
     _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
 
     def __init__(
@@ -98,6 +102,7 @@ class Program:
         cache: bool = False,
         args: Args = (),
         has_aux: bool = False,
+        pure: bool = False,
     ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to compile, got {f!r:.60}")
@@ -106,6 +111,7 @@ class Program:
             raise ValueError("x0 has no numbers in it")
         row = structure.floats(x0) if structure.shape is None else as_floats(x0, "x0").flatten()
         self._f, self._strict, self._cache, self._has_aux = f, strict, cache, has_aux
+        self._pure = pure
         self._x0, self._args, self._x_shape = structure.build(row), args, structure.shape
         self._recorded: Paths | None = self._record(row, args)
 
@@ -115,7 +121,8 @@ class Program:
 
     def _record(self, row: Floats, args: Args) -> Paths:
         self._args, self._rent, self._reused = args, 0.0, False
-        return Paths(Subject(self._f, self._x, self._has_aux), row, args, self._strict, self._cache)
+        subject = Subject(self._f, self._x, self._has_aux)
+        return Paths(subject, row, args, self._strict, self._cache, pure=self._pure)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
@@ -140,15 +147,18 @@ class Program:
 
     def __call__(self, x: Any, *args: Any) -> Any:
         """The function's value; with `has_aux`, that and the extras."""
+        paths = self._recorded
+        if paths is not None and not self._has_aux:
+            numbers = one_row(paths, value_task, x, args, False)
+            if numbers is not None:
+                return paths.structure.build(numbers)
         numbers, structure, extras = self._answer(_VALUE, x, args)
         return (structure.build(numbers), extras) if self._has_aux else structure.build(numbers)
 
     def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:
         """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
         if not self._has_aux:
-            pair: tuple[Any, Any] | None = one_row(
-                self._recorded, derive.gradient_task, x, args, self._x_shape, True
-            )
+            pair: tuple[Any, Any] | None = one_row(self._recorded, gradient_task, x, args, True)
             if pair is not None:
                 return pair
         numbers, _, extras = self._answer(_GRADIENT, x, args)
@@ -184,11 +194,14 @@ class Program:
 
         In a list, the rows may have any lengths.
         """
+        loss: float | None = shortcut.backward(self._recorded, rows, args)
+        if loss is not None:
+            return loss
         shares, count = self._shares(rows, args, "backward")
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
-                    add_grad(values, gradient / count)
+                    Runs(values).add_grad(gradient, np.arange(len(values)), 1 / count)
             else:
                 values = [value for share in shares for value in share.values]
                 gradient = np.concatenate([share.gradient for share in shares])
@@ -280,14 +293,15 @@ class Program:
             )
         if known is None or known[0] != padding:
             f = partial(_on_sequence, self._f, padding)
-            known = padding, Program(f, table[0], self._strict, self._cache, args, self._has_aux)
+            options = self._strict, self._cache, args, self._has_aux, self._pure
+            known = padding, Program(f, table[0], *options)
             self._padded = known
         return known[1]._shares(table, args, purpose)
 
     def _answer(self, query: _Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
         paths = self._recorded
         if paths is not None and not (self._has_aux or directions):
-            numbers = one_row(paths, query.task, x, args, self._x_shape, False)
+            numbers = one_row(paths, query.task, x, args, False)
             if numbers is not None:
                 return _Answer(numbers, paths.structure)
         rows, single = self._rows(x, "x")
@@ -297,7 +311,7 @@ class Program:
                 raise ValueError(f"v has {len(along)} rows, and x must have as many")
             rows = np.hstack([rows, np.broadcast_to(along, rows.shape)])
         if paths is not None and single and not self._has_aux:
-            numbers = one_row(paths, query.task, rows[0], args, rows.shape[1:], False)
+            numbers = one_row(paths, query.task, rows[0], args, False, True)
             if numbers is not None:
                 return _Answer(numbers, paths.structure)
 

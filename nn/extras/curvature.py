@@ -11,7 +11,7 @@ import autograd_core as ac
 from autograd_core import Value
 from nn.module import Module
 from nn.support import columns
-from nn.support.data import Array, on_data
+from nn.support.data import Array
 from nn.support.samples import Samples
 
 MAX_WEIGHTS = 4000
@@ -73,7 +73,7 @@ def conditioning(model: Module, X: Any, y: Any, *, loss: Callable[[Any, Any], An
     if not 0 < len(weights) <= MAX_WEIGHTS:
         raise ValueError(f"conditioning takes 1 to {MAX_WEIGHTS} weights, got {len(weights)}")
     data = Samples(X, y, columns.known_to(model))
-    row_loss = on_data(data.loss_of_row(model, loss))
+    row_loss = data.loss_of_row(model, loss).f
     direction = [Value(0.0) for _ in weights]
 
     def slope(row: Any) -> Value:

@@ -6,10 +6,10 @@ from typing import Any
 
 import autograd_core as ac
 from autograd_core import Value
-from nn.fitting.loops import identical
 from nn.module import Module
 from nn.optimizers import Optimizer
 from nn.support.code import overrides
+from nn.support.memo import recall
 from nn.support.parts import Reach, parts, weights_of
 
 _NEW_OPTIMIZER = "make a new optimiser too"
@@ -18,27 +18,32 @@ _NEW_OPTIMIZER = "make a new optimiser too"
 class Auditor:
     """Refuses a set-up that would leave weights behind: now, and whenever the set-up changes."""
 
-    def __init__(self, model: Any, loss: Any, optimizer: Optimizer, captured: list[Value]) -> None:
+    def __init__(self, model: Any, loss: Any, optimizer: Optimizer) -> None:
         self._model, self._loss, self._optimizer = model, loss, optimizer
-        self._passed: list[Value] = []
-        self.check(captured)
+        self._passed: list[list[Value]] = recall(model, "audit", id(loss), lambda _: [[], []])
 
-    def check(self, captured: list[Value]) -> None:
-        """`captured` lists the `Value`s that the loss of a row depends on."""
-        involved = [*captured, *self._optimizer.params]
-        if not identical(involved, self._passed):
-            _audit(self._model, self._loss, self._optimizer, ac.leaves(captured))
-            self._passed = involved
+    def check(self, captured: list[Value], began: int | None = None) -> None:
+        """`captured` lists the `Value`s that the loss of a row depends on.
 
-    def check_made_since(self, serial: int) -> None:
-        """Refuse weights that the model made while it was recorded, which no optimiser can hold."""
-        young = ac.leaves([x for x in self._passed if x.serial > serial])
-        made = _ids(x for x in young if x.serial > serial and not isinstance(x, ac.Datum))
-        if made and (made := made & _ids(weights_of(self._model, Reach.NAMED))):
-            raise ValueError(
-                f"the model made {len(made)} weight(s) when it was first called, which the "
-                "optimiser lacks. Call the model once before making the optimiser"
-            )
+        Weights that the model has made since the serial `began` are refused too.
+        """
+        involved = [captured, list(self._optimizer.params)]
+        if not all(map(ac.identical, involved, self._passed)):
+            leaves = ac.leaves(captured)
+            _audit(self._model, self._loss, self._optimizer, leaves)
+            if began is not None:
+                _require_older(self._model, leaves, began)
+            self._passed[:] = involved
+
+
+def _require_older(model: Any, leaves: list[Value], serial: int) -> None:
+    """Refuse weights that the model made while it was recorded, which no optimiser can hold."""
+    made = _ids(x for x in leaves if x.serial > serial and not isinstance(x, ac.Datum))
+    if made and (made := made & _ids(weights_of(model, Reach.NAMED))):
+        raise ValueError(
+            f"the model made {len(made)} weight(s) when it was first called, which the "
+            "optimiser lacks. Call the model once before making the optimiser"
+        )
 
 
 def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
@@ -12,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import autograd_core as ac
-from autograd_core import Value
 from nn.optimizers import Optimizer
 from nn.shuffling import orders
 from nn.support.code import overrides, used_names
@@ -23,9 +21,9 @@ class Loop:
     """Runs epochs. An error in the first undoes it, and a later one keeps the last good step."""
 
     def __init__(
-        self, f: Callable[..., Any], rows: Array, optimizer: Optimizer, batch_size: int
+        self, loss: ac.Reusable, rows: Array, optimizer: Optimizer, batch_size: int
     ) -> None:
-        self.f, self.rows, self.optimizer, self.batch_size = f, rows, optimizer, batch_size
+        self.loss, self.rows, self.optimizer, self.batch_size = loss, rows, optimizer, batch_size
         self.losses: list[float] = []
         """The mean loss of each finished epoch."""
 
@@ -64,12 +62,12 @@ class Loop:
         yield
 
 
-def loop_for(f: Callable[..., Any], rows: Array, optimizer: Optimizer, batch_size: int) -> Loop:
+def loop_for(loss: ac.Reusable, rows: Array, optimizer: Optimizer, batch_size: int) -> Loop:
     """The quickest loop that bypasses nothing of the optimiser's."""
     own = any(overrides(optimizer, Optimizer, method) for method in ("step", "zero_grad"))
     # The native loop keeps these two to itself while it runs.
     peeks = {"steps", "state"} & used_names(type(optimizer), ("rule", "decayed", "move"))
-    return (StepByStep if own or peeks else Native)(f, rows, optimizer, batch_size)
+    return (StepByStep if own or peeks else Native)(loss, rows, optimizer, batch_size)
 
 
 class Native(Loop):
@@ -89,7 +87,7 @@ class Native(Loop):
     def _start(self) -> None:
         optimizer = self.optimizer
         descent = ac.Descent(
-            self.f,
+            self.loss,
             self.rows,
             optimizer.params,
             optimizer.rule,
@@ -134,7 +132,9 @@ class Native(Loop):
         finally:
             ac.set_grad(weights, grads)
             self._descent.reload()
-            if not (identical(self.optimizer.params, weights) and self._set_up() == before):
+            if not (
+                ac.identical(list(self.optimizer.params), weights) and self._set_up() == before
+            ):
                 self._exits.close()
                 self._start()
 
@@ -148,7 +148,7 @@ class StepByStep(Loop):
     """The loop that one would write by hand. Only the gradient comes from native code."""
 
     def __enter__(self) -> Self:
-        self._program = ac.compile(self.f, self.rows[0], strict=False, cache=True)
+        self._program = ac.compile(self.loss.f, self.rows[0], strict=False, cache=True)
         self._undo_all = self._checkpoint()
         return self
 
@@ -194,8 +194,3 @@ class StepByStep(Loop):
 
     def compiled(self) -> Any:
         return self._program
-
-
-def identical(values: list[Value], others: list[Value]) -> bool:
-    """Whether two lists hold the very same values."""
-    return len(values) == len(others) and all(map(operator.is_, values, others))

@@ -27,7 +27,7 @@ def write(path: FilePath, tensors: dict[str, Any], metadata: dict[str, str]) -> 
     text += " " * (-len(text) % 8)
     head = len(text).to_bytes(8, "little") + text.encode()
     digits = b"%08x" % zlib.crc32(data, zlib.crc32(head))
-    ac.files.replace(path, b"".join([head.replace(_MARK + _ZEROS, _MARK + digits, 1), data]))
+    ac.files.replace(path, head.replace(_MARK + _ZEROS, _MARK + digits, 1), data)
 
 
 def read(path: FilePath) -> tuple[dict[str, Any], dict[str, str] | None]:

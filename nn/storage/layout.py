@@ -18,17 +18,18 @@ from nn.support.parts import Part, Reach, parts
 class Tensor(NamedTuple):
     """Lists of weights, equally long, which fill an array of this shape.
 
-    They stay apart because each pass over a million `Value`s costs as much as writing the file.
+    They stay apart because joining them would visit every `Value`.
     """
 
     rows: list[list[Value]]
-    numbers: list[Array]
-    """What each row held when it was found."""
     shape: tuple[int, ...]
 
     def read(self) -> Array:
-        """Those numbers, in shape."""
-        return np.concatenate(self.numbers).reshape(self.shape)
+        """The weights' numbers, in shape."""
+        array = np.empty((len(self.rows), len(self.rows[0])))
+        for numbers, row in zip(array, self.rows, strict=True):
+            numbers[:] = ac.get_data(row)
+        return array.reshape(self.shape)
 
     def write(self, array: Array) -> None:
         """Set the weights' numbers."""
@@ -90,7 +91,7 @@ class Layout:
         runs = [self.tensors.pop(path) for path in paths]
         rows = [row for run in runs for row in run.rows]
         rows = rows if len(rows[0]) > 1 else [[weight for (weight,) in rows]]
-        return Tensor(rows, [numbers for run in runs for numbers in run.numbers], shape)
+        return Tensor(rows, shape)
 
     def _repeat(self, repeats: list[Part]) -> None:
         """List what the model holds twice under both of its names, as PyTorch does."""
@@ -132,8 +133,7 @@ def survey(model: Any, reach: Reach) -> tuple[list[Part], dict[str, Tensor]]:
             if known.issuperset(map(id, weights)):
                 continue
             known.update(map(id, weights))
-        # Read now, while the walk has them in the processor's cache.
-        runs.append((part.path, Tensor([weights], [ac.get_data(weights)], (len(weights),))))
+        runs.append((part.path, Tensor([weights], (len(weights),))))
     return found, _unique(runs)
 
 

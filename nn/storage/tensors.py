@@ -88,14 +88,11 @@ class Contents:
 
     def ties(self) -> dict[str, str]:
         """Describe the weights of each tensor that come again later."""
-        numbers = (row for tensor in self.tensors.values() for row in tensor.numbers)
-        bits = np.concatenate([[], *numbers]).view(np.int64)
-        bits.sort()
-        if (bits[1:] != bits[:-1]).all():  # Tied weights are equal, and this is quicker to tell.
+        if ac.are_distinct_leaves(
+            *[row for tensor in self.tensors.values() for row in tensor.rows]
+        ):
             return {}
         everything = self._everything()
-        if len(ac.leaves(everything)) == len(everything):
-            return {}
         names = sorted(self.tensors)
         ends = np.cumsum([math.prod(self.tensors[name].shape) for name in names])
         places = self.positions(everything, "")

@@ -2,7 +2,6 @@
 
 import decimal
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -83,15 +82,6 @@ def _scalar(item: Any) -> Any:
     if not _is_number(item):
         raise TypeError(f"expected numbers or Values, got {type(item).__name__}: {item!r:.60}")
     return float(item)
-
-
-def on_data(f: Callable[[Any], Any]) -> Callable[[NDArray[Any]], Any]:
-    """`f` as the compiler is to call it: given a row of `Value`s, it hands on `Datum`s."""
-
-    def of_row(row: NDArray[Any]) -> Any:
-        return f(as_data(row))
-
-    return of_row
 
 
 def as_data(row: NDArray[Any]) -> ac.Array:

@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -123,6 +123,23 @@ def resume_training(model: Any) -> None:
     """Go back to training mode, if the whole model has been taken out of it."""
     if isinstance(model, Switchable) and model.training is False:
         switch(model, True)
+
+
+def call_evaluating(model: Any, f: Callable[[Any], Any], x: Any) -> Any:
+    """`f(x)` within `evaluating(model)`, for calls that are over sooner than that could begin."""
+    if Switchable._any_custom:
+        with evaluating(model):
+            return f(x)
+    before, _thread.evaluating = _thread.evaluating, True
+    try:
+        return f(x)
+    finally:
+        _thread.evaluating = before
+
+
+def is_evaluating() -> bool:
+    """Whether this thread sees every module in evaluation mode."""
+    return _thread.evaluating
 
 
 @contextmanager

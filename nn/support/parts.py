@@ -14,9 +14,10 @@ import autograd_core as ac
 from autograd_core import Value
 from nn.functions import STOCK
 from nn.support import code
+from nn.support.memo import Remembering
 
 
-class Holder:
+class Holder(Remembering):
     """The base of `Module`: an object whose attributes are all parts of a model."""
 
 
@@ -46,7 +47,9 @@ class Part(NamedTuple):
 
 
 _ATOMS = frozenset([bool, int, float, str, type(None), ac.Op, ac.Datum])
-_CONTAINERS = (Holder, SimpleNamespace, list, tuple, deque, Mapping, np.ndarray, set, frozenset)
+_LEVELS = list(Reach)
+_part: Any = partial(tuple.__new__, Part)  # A model has thousands, and `Part(...)` runs Python.
+_CONTAINERS = (list, Holder, SimpleNamespace, tuple, deque, Mapping, np.ndarray, set, frozenset)
 
 
 def parts(
@@ -58,16 +61,16 @@ def parts(
     """
     seen: dict[int, tuple[str, object]] = {}  # Holding each thing keeps its id from being reused.
     waiting: list[list[tuple[str, Any, Any, Any]]] = [[("", root, None, None)], [], []]
-    for level in list(Reach)[: reach + 1]:
+    for level in _LEVELS[: reach + 1]:
         stack = waiting[level][::-1]
         while stack:
             path, thing, owner, key = stack.pop()
             if isinstance(thing, Value):
                 if not thing.op:
-                    yield Part(path, thing, owner, key, level, [thing], path)
+                    yield _part((path, thing, owner, key, level, [thing], path))
                 continue
             if id(thing) in seen:
-                yield Part(path, thing, owner, key, level, [], seen[id(thing)][0])
+                yield _part((path, thing, owner, key, level, [], seen[id(thing)][0]))
                 continue
             if not level and thing is not root and not _is_container(thing):
                 waiting[Reach.HELD].append((path, thing, owner, key))
@@ -76,7 +79,7 @@ def parts(
                 continue
             seen[id(thing)] = path, thing
             whole = type(thing) is list and _are_weights(thing)
-            yield Part(path, thing, owner, key, level, thing if whole else [], path)
+            yield _part((path, thing, owner, key, level, thing if whole else [], path))
             if whole or (closed is not None and thing is not root and closed(thing)):
                 continue
             if not level and isinstance(thing, (set, frozenset)):
@@ -116,6 +119,8 @@ def attributes(thing: Any) -> dict[str, Any]:
 def has_attributes(thing: Any) -> bool:
     """Whether the thing is one whose attributes are parts of a model."""
     kind = type(thing)
+    if kind is list or kind is Value:  # Most parts are.
+        return False
     return isinstance(thing, (Holder, SimpleNamespace)) or (
         not isinstance(thing, (type, *_CONTAINERS))
         and (dataclasses.is_dataclass(kind) or code.is_users(kind))
@@ -127,7 +132,10 @@ def _is_container(thing: Any) -> bool:
 
 
 def _are_weights(items: list[Any]) -> bool:
-    return bool(items) and type(items[0]) is not ac.Datum and len(items) == len(ac.leaves(items))
+    first = items[0] if items else None
+    return (
+        isinstance(first, Value) and type(first) is not ac.Datum and ac.are_distinct_leaves(items)
+    )
 
 
 def _surrounds(thing: Any, root: Any, owner: Any, key: Any) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 import autograd_core as ac
 from autograd_core import Value
 from nn.support import modes
-from nn.support.data import Array, as_data, flat, on_data
+from nn.support.data import Array, as_data, flat
 from nn.support.sequences import Rows, sample
 
 EAGER_ROWS = 100
@@ -30,7 +30,7 @@ def predictor(
     y_shape: list[int] = []
 
     def outputs(row: NDArray[Any]) -> list[Any]:
-        result = np.asarray(ac.capturing(model)(sample(row, form)), object)
+        result = np.asarray(ac.capturing(model)(sample(as_data(row), form)), object)
         y_shape[:] = result.shape
         return flat(result)
 
@@ -45,7 +45,7 @@ def _on_sequences(model: Any, rows: Array, padding: ac.Padding, native: bool) ->
         shapes = []
 
         def outputs(row: NDArray[Any]) -> Any:
-            result = np.asarray(model(padding.sequence(row)), object)
+            result = np.asarray(model(padding.sequence(as_data(row))), object)
             shapes.append(result.shape)
             return result
 
@@ -67,7 +67,11 @@ def _on_sequences(model: Any, rows: Array, padding: ac.Padding, native: bool) ->
         ac.random.set_state(state)
     if len(shapes) > 1:
         return row_by_row
-    run = evaluator(model, lambda row: flat(ac.capturing(model)(padding.sequence(row))), rows, True)
+
+    def outputs(row: NDArray[Any]) -> list[Any]:
+        return flat(ac.capturing(model)(padding.sequence(as_data(row))))
+
+    run = evaluator(model, outputs, rows, True)
     return lambda: np.reshape(run(), (len(rows), *next(iter(shapes))))
 
 
@@ -79,7 +83,7 @@ def evaluator(model: Any, f: Callable[..., Any], rows: Array, native: bool) -> C
         nonlocal program
         with modes.evaluating(model):
             if program is None:
-                program = ac.compile(on_data(f), rows[0], strict=False, cache=True)
+                program = ac.compile(f, rows[0], strict=False, cache=True)
             return program(rows)
 
     return run
@@ -94,7 +98,7 @@ def _each(f: Callable[..., Any], rows: Array) -> list[list[float]]:
     results = []
     for i, row in enumerate(rows):
         try:
-            outputs = flat(f(as_data(row)))
+            outputs = flat(f(row))
         except Exception as error:
             error.add_note(f"in row {i}")
             raise

@@ -1,14 +1,17 @@
 """`Samples`: inputs paired with their targets."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import autograd_core as ac
+from nn.support import modes
 from nn.support.columns import Names, updated
-from nn.support.data import Array, flat, require_in_step
+from nn.support.data import Array, as_data, flat, require_in_step
+from nn.support.memo import recall
 from nn.support.sequences import Rows, sample
 
 
@@ -49,17 +52,24 @@ class Samples:
                 )
             old.table[...] = new.table
 
-    def loss_of_row(self, model: Callable[..., Any], loss: Callable[..., Any]) -> Any:
-        """The function that gives `loss(model(X[i]), y[i])` from row `i`."""
+    def loss_of_row(self, model: Callable[..., Any], loss: Callable[..., Any]) -> "ac.Reusable":
+        """The function that gives `loss(model(X[i]), y[i])` from row `i`, as `Value`s or floats."""
         if not callable(loss):
             raise TypeError(f"loss must be a function such as nn.mse, got {loss!r:.60}")
-        x_form, y_form, cut = self.inputs.form, self.targets.form, self.inputs.table.shape[1]
+        forms = self.inputs.form, self.targets.form, self.inputs.table.shape[1]
+        # The entry keeps the loss alive, and so no other can have its id.
+        key = id(loss), forms, modes.is_evaluating()
+        found: ac.Reusable = recall(model, "loss", key, partial(_row_loss, loss, *forms))
+        return found
 
-        def row_loss(row: NDArray[Any]) -> Any:
-            output = ac.capturing(model)(sample(row[:cut], x_form))
-            errors = flat(ac.capturing(loss)(output, sample(row[cut:], y_form)))
-            if len(errors) != 1:
-                raise ValueError(f"the loss must be one number per sample, got {len(errors)}")
-            return errors[0]
 
-        return row_loss
+def _row_loss(loss: Any, x_form: Any, y_form: Any, cut: int, model: Any) -> "ac.Reusable":
+    def row_loss(row: NDArray[Any]) -> Any:
+        row = as_data(row)
+        output = ac.capturing(model())(sample(row[:cut], x_form))
+        errors = flat(ac.capturing(loss)(output, sample(row[cut:], y_form)))
+        if len(errors) != 1:
+            raise ValueError(f"the loss must be one number per sample, got {len(errors)}")
+        return errors[0]
+
+    return ac.Reusable(row_loss)

@@ -110,9 +110,3 @@ def test_a_full_batch_is_not_shuffled():
     rng = np.random.default_rng(0)
     fit(nn.Neuron(3), epochs=2, seed=rng)
     assert rng.random() == np.random.default_rng(0).random()
-
-
-def test_saving_compares_weights_for_ties_only_where_numbers_repeat(monkeypatch, tmp_path):
-    searches = counted(monkeypatch, ac, "leaves")
-    nn.save(nn.Layer(10, 10, seed=0), tmp_path / "file")
-    assert max(len(values) for (values,) in searches) == 10

@@ -18,6 +18,16 @@ from autograd_core.compiler.capture.containers import is_a
 
 _HARMLESS = {"autograd_core", "nn", "numpy", "math", "cmath", "builtins", "operator", "_operator"}
 _HARMLESS |= {"functools", "_functools", "itertools", "collections", "types", "abc", "contextlib"}
+_SELF_CONTAINED = _HARMLESS | {
+    "scipy",
+    "pandas",
+    "dataclasses",
+    "enum",
+    "numbers",
+    "typing",
+    "_abc",
+}
+_SELF_CONTAINED |= {"weakref"}
 _TELLTALES = {"random", "default_rng", "open", "input", "load", "loadtxt", "genfromtxt"}
 
 _CLOCKS = ["time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"]
@@ -92,6 +102,12 @@ def may_consult_the_world(modules: Collection[str], names: Collection[str]) -> b
         module.partition(".")[0] not in _HARMLESS or module.startswith("numpy.random")
         for module in modules
     )
+
+
+def keeps_to_itself(modules: Collection[str], names: Collection[str]) -> bool:
+    """Whether code that uses these libraries and names shows nothing and reads nothing unseen."""
+    roots = {str(module).partition(".")[0] for module in modules}
+    return roots <= _SELF_CONTAINED and {"print", "breakpoint"}.isdisjoint(names)
 
 
 @contextmanager

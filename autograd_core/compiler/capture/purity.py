@@ -29,14 +29,15 @@ _WRITES_VALUES = {"data", "grad", "backward", "step", "zero_grad", "update", "se
 
 
 def repeatable(
-    f: object, run: Callable[[], Recording], earlier: Watch | None = None
+    f: object, run: Callable[[], Recording], earlier: Watch | None = None, pure: bool = False
 ) -> tuple[Recording, Watch]:
     """The recording that `run` makes of `f`, if every call would do the same, and what to watch.
 
     `earlier` is the watch of the paths recorded so far, and the new one replaces it. If this
-    raises, all that the runs wrote or drew has been put back.
+    raises, all that the runs wrote or drew has been put back. With `pure` it also raises where a
+    replay would leave out a write or a `print`, or could miss a change in code that it cannot read.
     """
-    return steady(f, run, _require_same_path, earlier, _remembers_input)
+    return steady(f, run, _require_same_path, earlier, _remembers_input, pure)
 
 
 def _require_same_path(earlier: Recording, later: Recording) -> None:
@@ -56,6 +57,7 @@ def steady(
     require_same: Callable[[T, T], None],
     earlier: Watch | None = None,
     remembers: Callable[[T, T], bool] = lambda first, second: False,
+    pure: bool = False,
 ) -> tuple[T, Watch]:
     """`repeatable`, for any kind of result. `require_same` raises `ReplayError` if two differ.
 
@@ -64,9 +66,16 @@ def steady(
     before = Watch(f)
     for name in before.reach.iterators & before.reach.near_next:
         _refuse_state(name)  # There is no putting an item back, so this is said without a run.
+    if pure and not _keeps_to_itself(before.reach):
+        raise ReplayError("the function prints, or uses a library whose state cannot be watched")
     undo = _undoing(before)
     try:
-        return _steady(f, run, require_same, remembers, before, earlier or Watch(None))
+        result, watch = _steady(f, run, require_same, remembers, before, earlier or Watch(None))
+        watch.pure = not watch.unread and _keeps_to_itself(watch.reach)
+        if pure and not watch.pure:
+            raise ReplayError("the function writes to something outside it")
+        watch.forget_search()
+        return result, watch
     except BaseException:
         undo()
         raise
@@ -135,6 +144,10 @@ def _refuse_state(name: str) -> NoReturn:
 
 def _suspect(reach: Reach) -> bool:
     return chance.may_consult_the_world(reach.modules, reach.names)
+
+
+def _keeps_to_itself(reach: Reach) -> bool:
+    return chance.keeps_to_itself(reach.modules | reach.closed, reach.user_names)
 
 
 @contextmanager

@@ -122,8 +122,10 @@ class Reach:
         self.iterators: set[str] = set()
         self.near_next: set[str] = set()  # The names in those functions that call `next`.
         self.pinned = {id(f)}  # What is held where it cannot be replaced, as in a tuple.
+        self.weak: set[int] = set()  # What a weak reference leads to.
         self.things: dict[int, object] = {}
         self.modules: set[str] = set()  # Those of the libraries that the code uses.
+        self.closed: set[str] = set()  # Those of the things whose code or state cannot be read.
         self.names: set[str] = set()  # In all the code...
         self.user_names: set[str] = set()  # ...and in the user's.
         self._groups: list[Collection[Any]] = []
@@ -206,13 +208,15 @@ class Reach:
         elif hasattr(cls, "__globals__"):  # Cython's, whose referents include its whole module.
             self._note_callable(thing)
             self._add(name, [getattr(thing, "__self__", None)], pinned=True)
-        elif not (
+        elif (
             cls in _ATOMS
             or issubclass(cls, _OPAQUE)
             or (issubclass(cls, Op) and thing.builtin)
             or origin(cls.__module__) is Origin.INERT
             or containers.is_a(thing, "pandas", "Index")
         ):
+            self.closed.add(cls.__module__)
+        else:
             self._explore_object(name, thing)
 
     def _note_callable(self, thing: Any) -> None:
@@ -221,6 +225,8 @@ class Reach:
         if origin(module) is not Origin.USER:
             self.modules.add(module)
             self.user_names.add(thing.__name__)
+        elif not isinstance(thing, type):
+            self.closed.add(module)
 
     def _explore_container(self, name: str, thing: Any) -> None:
         self.containers.append((name, thing))
@@ -240,11 +246,11 @@ class Reach:
             return
         local = issubclass(cls, threading.local)
         namespace = vars(thing) if local else field(thing, "__dict__")
+        in_c = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
         if type(namespace) is dict and (namespace or cls is not functools.partial):
             self.owners.append(
                 Owner(thing, namespace, self._choice.all if sealed else self._choice.named)
             )
-            in_c = any(base.__flags__ & _IMMUTABLE_TYPE for base in cls.__mro__[:-1])
             if not (sealed or slots or in_c or issubclass(cls, Iterator)):
                 self._ordinary.add(cls)
         if slots:
@@ -258,7 +264,12 @@ class Reach:
             self._note_callable(thing)
         elif cls.__module__ == "operator":
             self.user_names.add(cls.__name__)
-        if not (local or issubclass(cls, (list, dict, set, deque))):
+        elif cls is weakref.ref:
+            self.weak.add(id(thing()))
+        if type(namespace) is not dict and not slots:
+            self.closed.add(cls.__module__)
+        plain = type(namespace) is dict and not (in_c or sealed)  # It has nothing but attributes.
+        if not (plain or local or issubclass(cls, (list, dict, set, deque))):
             self._add(name, _hidden(thing, namespace, slots), pinned=True)
 
     def _explore_class(self, cls: type) -> tuple[bool, list[str]]:
@@ -300,6 +311,7 @@ class Reach:
         module = str(f.__globals__.get("__name__"))
         source = origin(module)
         if source is Origin.INERT:
+            self.closed.add(module)
             return
         for name, cell in zip(f.__code__.co_freevars, f.__closure__ or (), strict=True):
             if name != "__class__" and id(cell) not in self.things:  # That one is for `super()`.

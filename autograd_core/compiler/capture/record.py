@@ -1,6 +1,5 @@
 """Run a function on `Value`s, and write down what it did as a `Recording`."""
 
-import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from autograd_core import modes
+from autograd_core.arrays.bulk import identical
 from autograd_core.arrays.outside import call_explaining
 from autograd_core.blame import Line, is_library, user_line
 from autograd_core.calculus.reverse import dependents
@@ -81,14 +81,17 @@ class Recording:
     def key(self) -> Hashable:
         """Equal for two recordings only if the same native code serves both."""
         shape = *self.outputs, self.structure, *self.extras, self.passed, len(self.guards)
-        return self.graph.key(), shape, self.draws, self.definitions
+        # Unlike a tuple, a frozen set works out its hash only once.
+        return frozenset([(self.graph.key(), shape, self.draws, self.definitions)])
 
     def parting(self, other: "Recording") -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
             if mine.outcome != theirs.outcome:
                 same = self.graph.key(mine.size) == other.graph.key(theirs.size)
-                same = same and identical(self.captured[: mine.captured], other.captured)
+                same = same and identical(
+                    self.captured[: mine.captured], other.captured[: mine.captured]
+                )
                 if same and self._has_tables_of(other, mine.tables):
                     return index
                 break
@@ -105,11 +108,6 @@ class Recording:
     def _has_tables_of(self, other: "Recording", count: int | None) -> bool:
         pairs = zip(self.feed.fixed[:count], other.feed.fixed, strict=False)
         return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in pairs)
-
-
-def identical(values: Sequence[Value], others: Sequence[Value]) -> bool:
-    """Whether `others` starts with these very values."""
-    return len(values) <= len(others) and all(map(operator.is_, values, others))
 
 
 def capturing(f: F) -> F:

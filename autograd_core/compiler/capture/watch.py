@@ -1,4 +1,5 @@
 # cython: boundscheck=False, wraparound=False, auto_pickle=False, infer_types=True
+# cython: warn.unreachable=False
 """`Watch`: snapshots of all that a function can reach, to tell whether any of it has changed.
 
 The check runs before every call of a program, so Cython compiles this file.
@@ -7,6 +8,7 @@ The check runs before every call of a program, so Cython compiles this file.
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Callable, Hashable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -19,24 +21,28 @@ from autograd_core.compiler.capture.containers import UNBOUND
 from autograd_core.compiler.capture.reach import Reach, field
 
 if cython.compiled:
+    from cython.cimports.autograd_core.arrays.runs import start_of
+    from cython.cimports.cpython.dict import PyDict_Next
+    from cython.cimports.cpython.object import PyObject, PyObject_GenericGetDict
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
 
 WHOLE = None
 """In place of a key: the change is not to one item or attribute."""
 
+_ANYTHING = cython.declare(object, UNBOUND)  # A C variable, which needs no look-up.
 _SCALARS = (int, float, complex, str, bytes, np.number)
 
 
 class Watch:
-    """All that `f` can read, as it is now."""
+    """All that `f` can read, as it is now. An object that `f` holds weakly is held so here."""
 
     def __init__(self, f: object) -> None:
         self.reach = reach = Reach(f)
-        self.snapshots: list[Snapshot] = [
+        self._snapshots: list[Snapshot] = [
             *[_Variables(space, list(names)) for space, names in reach.variables.values() if names],
             *[_Fields(*fields) for fields in reach.fields],
-            *[_Attributes(*owner) for owner in reach.owners],
+            *[_Attributes(*owner, id(owner.thing) in reach.weak) for owner in reach.owners],
             *[_of_container(name, container) for name, container in reach.containers],
         ]
         self.unread: set[Hashable] = set()
@@ -45,15 +51,25 @@ class Watch:
         """The runs of `f` that this watch vouches for, each with its result."""
         self.exempted: set[int] = set()
         self.exemptible: set[int] | None = None  # If not anything: what earlier runs exempted.
+        self.pure = False
+        """Whether the runs showed that `f` does nothing but compute from what is watched."""
         self._rebound = False
 
-    def rebound(self) -> bool:
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """One for each object, namespace and container."""
+        return self._snapshots
+
+    def forget_search(self) -> None:
+        """Let go of `reach`, which holds all that it found."""
+        del self.reach
+
+    def rebound(self) -> cython.bint:
         """Whether anything has changed. Once true, it stays so."""
         snapshot: Snapshot
-        snapshots: list[Any] = self.snapshots
         if self._rebound:
             return True
-        for snapshot in snapshots:
+        for snapshot in self._snapshots:
             if not snapshot.intact():
                 return self._look_closer()
         return False
@@ -77,7 +93,7 @@ class Watch:
         """
         if self.exemptible is None or id(data) in self.exemptible:
             self.exempted.add(id(data))
-            self.snapshots = [
+            self._snapshots = [
                 x
                 for x in self.snapshots
                 if not (x.subject is data and type(x) in (_Items, _Numbers))
@@ -188,47 +204,63 @@ class _Attributes(_Variables):
 
     select: Any
     cls: Any
+    weak: cython.bint  # If so, `subject` is a weak reference.
+    ordinary: cython.bint  # Whether its `__dict__` is found in the usual way.
     present: list[Any]
+    expected: list[Any]  # For each key that is present, its item, or `UNBOUND` if any will do.
 
-    def __init__(self, owner: Any, namespace: Any, select: Any) -> None:
+    def __init__(self, owner: Any, namespace: Any, select: Any, weak: cython.bint) -> None:
         self.present = list(namespace)
         _Variables.__init__(self, namespace, list(select(namespace)))
-        self.subject, self.select, self.cls = owner, select, type(owner)
+        held = dict(self.held())
+        self.expected = [held.get(key, UNBOUND) for key in self.present]
+        self.subject = weakref.ref(owner) if weak else owner
+        self.select, self.cls, self.weak = select, type(owner), weak
+        self.ordinary = self.cls.__getattribute__ is object.__getattribute__
 
     @cython.cfunc
     def intact(self) -> cython.bint:
-        return (
-            type(self.subject) is self.cls
-            and self.current() is self.namespace
-            and (
-                _holds(self.namespace, self.present, None)
-                if cython.compiled
-                else list(self.namespace) == self.present
-            )
-            and _Variables.intact(self)
-        )
+        owner = self.owner()
+        if type(owner) is not self.cls or self.current(owner) is not self.namespace:
+            return False
+        if cython.compiled:
+            return _holds(self.namespace, self.present, self.expected)
+        return list(self.namespace) == self.present and _Variables.intact(self)
 
     @cython.cfunc
-    def current(self) -> Any:
-        return self.namespace if isinstance(self.subject, type) else self.subject.__dict__
+    def owner(self) -> Any:
+        return self.subject() if self.weak else self.subject
+
+    @cython.cfunc
+    def current(self, owner: Any) -> Any:
+        if cython.compiled and self.ordinary and owner is not None:
+            return PyObject_GenericGetDict(owner, cython.NULL)
+        return self.namespace if owner is None or isinstance(owner, type) else owner.__dict__
 
     def again(self) -> Snapshot:
-        return _Attributes(self.subject, self.current(), self.select)
+        owner = self.owner()
+        if owner is None:
+            return self
+        return _Attributes(owner, self.current(owner), self.select, self.weak)
 
     def changes(self, later: Snapshot) -> list[Any]:
-        return Snapshot.changes(self, later) if type(self.subject) is self.cls else [WHOLE]
+        return Snapshot.changes(self, later) if type(self.owner()) is self.cls else [WHOLE]
+
+    def place(self, key: Any) -> Hashable:
+        return id(self.owner()), type(self).__name__, key
 
     def put(self, key: Any, item: object) -> None:
-        if not isinstance(self.subject, type):
-            _Variables(self.current(), []).put(key, item)
+        owner = self.owner()
+        if not isinstance(owner, type):
+            _Variables(self.current(owner), []).put(key, item)
         elif item is UNBOUND:  # Python caches what it finds in classes, so it has to be told.
-            type.__delattr__(self.subject, key)
+            type.__delattr__(owner, key)
         else:
-            type.__setattr__(self.subject, key, item)
+            type.__setattr__(owner, key, item)
 
     def describe(self, key: Any) -> str:
         named = issubclass(self.cls, (type, ModuleType, FunctionType))
-        return f"{(self.subject if named else self.cls).__name__}.{key or '__class__'}"
+        return f"{(self.owner() if named else self.cls).__name__}.{key or '__class__'}"
 
 
 @cython.cclass
@@ -276,12 +308,11 @@ class _Items(Snapshot):
     def intact(self) -> cython.bint:
         if type(self.subject) is list:
             return _alike(self.subject, self.items)
-        if (
-            cython.compiled
-            and type(self.subject) is dict
-            and _holds(self.subject, self.keys, self.items)
-        ):
-            return True
+        if cython.compiled:
+            if type(self.subject) is dict and _holds(self.subject, self.keys, self.items):
+                return True
+            if isinstance(self.subject, np.ndarray) and _fills(self.subject, self.keys, self.items):
+                return True
         form, items = containers.contents(self.subject)
         return _alike(form, self.keys) and _alike(items, self.items)
 
@@ -393,16 +424,33 @@ def _alike(these: list[Any], those: list[Any]) -> cython.bint:
 
 
 @cython.cfunc
-def _holds(mapping: dict[Any, Any], keys: list[Any], items: list[Any] | None) -> cython.bint:
+def _holds(mapping: dict[Any, Any], keys: list[Any], items: list[Any]) -> cython.bint:
     """Whether a dict has these very keys, and items. Only in C can no other thread cut in."""
-    if len(mapping) != len(keys):
-        return False
-    i: cython.Py_ssize_t = 0
-    for key, item in mapping.items():
-        if key is not keys[i] or (items is not None and item is not items[i]):
+    if cython.compiled:
+        key = cython.declare(cython.pointer(PyObject))
+        item = cython.declare(cython.pointer(PyObject))
+        anything = cython.cast(cython.pointer(PyObject), _ANYTHING)
+        their_keys, their_items = PySequence_Fast_ITEMS(keys), PySequence_Fast_ITEMS(items)
+        position: cython.Py_ssize_t = 0
+        if len(mapping) != len(keys):
             return False
-        i += 1  # noqa: SIM113 (Cython walks a dict in C only in this form)
-    return True
+        for i in range(len(keys)):
+            PyDict_Next(
+                mapping, cython.address(position), cython.address(key), cython.address(item)
+            )
+            if key != their_keys[i] or (item != their_items[i] and their_items[i] != anything):
+                return False
+    return cython.compiled
+
+
+@cython.cfunc
+def _fills(array: Any, shape: list[Any], items: list[Any]) -> cython.bint:
+    """Whether an array in C's order has this shape, and these very items. It touches none."""
+    if cython.compiled and array.dtype.kind == "O" and array.flags.c_contiguous:
+        size = len(items) * cython.sizeof(cython.p_void)
+        if size and list(array.shape) == shape:
+            return not memcmp(start_of(array), PySequence_Fast_ITEMS(items), size)
+    return False
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.arrays.runs import Runs, address_of
 from autograd_core.compiler import threads
 from autograd_core.compiler.capture.feed import Tables
 from autograd_core.compiler.capture.record import Recording
@@ -45,13 +46,13 @@ def aligned(size: int) -> Floats:
 
 def address(array: NDArray[Any]) -> int:
     """Where an array's data starts."""
-    return array.ctypes.data
+    return address_of(array) if array.flags.c_contiguous else array.ctypes.data
 
 
 class Given(NamedTuple):
     """What a call has besides its rows."""
 
-    weights: Floats
+    weights: Runs
     tables: Tables
     positions: Floats | None = None  # Where in `ac.random`'s stream each row starts to draw.
 
@@ -149,7 +150,7 @@ class Kernel:
 
     def add_up(self, rows: Floats, order: Indices, given: Given) -> Floats:
         """The task's sums over the rows numbered in `order`."""
-        assert self.adds_up
+        assert self.adds_up and len(order)
         return self._run(rows, order, given)
 
     def _run(self, rows: Floats, order: Indices, given: Given, **out: Floats) -> Floats:
@@ -158,13 +159,14 @@ class Kernel:
         shares = max(1, min(threads.get_threads(), len(order) * self.work // THREAD_WORK, tiles))
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
-        spaces[0].weights[self.model.places] = given.weights
+        assert given.weights.size == len(self.model.places)
+        given.weights.place(spaces[0].weights, self.model.places)
         words = {name: address(array) for name, array in out.items()}
         words |= {"rows": address(rows), "weights": address(spaces[0].weights)}
         words["tables"] = given.tables.address
         positions = order if given.positions is None else given.positions[order]  # Or unused.
         lists = {"order": address(order), "positions": address(positions)}
-        sums = np.zeros(len(spaces[0].sums))
+        sums = np.empty(len(spaces[0].sums))
         for call in range(0, len(order), each * shares):
             frames = [
                 space.frame_with(
@@ -178,8 +180,10 @@ class Kernel:
             threads.run_all(self.function, list(map(ctypes.addressof, frames)), owner)
             if self.adds_up:
                 with np.errstate(all="ignore"):
-                    for space in spaces[: len(frames)]:
-                        sums += space.sums
+                    terms = [sums] * (call > 0) + [space.sums for space in spaces[: len(frames)]]
+                    np.add(terms[0], terms[1] if len(terms) > 1 else 0.0, out=sums)
+                    for term in terms[2:]:
+                        sums += term
         self.idle += spaces
         return sums
 
@@ -207,7 +211,7 @@ class Kernels:
                 kernels = cls(recording, weights)
                 cls._live[key] = weakref.ref(kernels)
             if keep:
-                _keep_latest(cls._kept, kernels, None)
+                keep_latest(cls._kept, kernels, None)
             return kernels
 
     def get(self, key: Hashable, make: Callable[[Model], Kernel]) -> Kernel:
@@ -222,11 +226,12 @@ class Kernels:
                             "recorded. Compile the function again"
                         )
                 kernel = self.made.get(key) or make(self.model)
-                _keep_latest(self.made, key, kernel, 2 * _KEPT)
+                keep_latest(self.made, key, kernel, 2 * _KEPT)
         return kernel
 
 
-def _keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
+def keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
+    """Add to a cache, which drops its oldest entry once it is full."""
     cache.pop(key, None)
     cache[key] = value
     if len(cache) > size:

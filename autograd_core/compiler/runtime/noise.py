@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_core.arrays.bulk import get_data
 from autograd_core.compiler.passes.derive import value_task
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
 from autograd_core.random import stream
@@ -63,7 +62,7 @@ class InTurn:
         tables = None if root is None else root.recording.feed.read(self._args)
         if root is None or tables is None:
             return np.empty(0), 0
-        given = Given(get_data(root.captured), tables, self._positions)
+        given = Given(root.weights, tables, self._positions)
         self._positions[batch[0]] = start
         each = int(self._drawn(root, batch[:1], given)[0])
         self._positions[batch] = start + each * np.arange(len(batch))

@@ -5,15 +5,17 @@ its price in eager mode, so paths that never repeat cost little more than eager 
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from autograd_core import modes, random
-from autograd_core.arrays.bulk import get_data
+from autograd_core.arrays.bulk import are_distinct_leaves, identical, pack
+from autograd_core.arrays.runs import Runs
 from autograd_core.calculus.structure import Structure
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.purity import repeatable, traceless
@@ -21,18 +23,18 @@ from autograd_core.compiler.capture.record import (
     Recording,
     Subject,
     Unwatched,
-    identical,
     record,
 )
 from autograd_core.compiler.capture.symbolic.control import Plan
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.passes.derive import TaskMaker
+from autograd_core.compiler.passes.derive import TaskMaker, loss_task
 from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices, Kernel, Kernels
 from autograd_core.compiler.runtime.noise import InTurn, Run
-from autograd_core.compiler.runtime.shortcut import Direct
+from autograd_core.compiler.runtime.reuse import Kept, Reusable
+from autograd_core.compiler.runtime.shortcut import Direct, Known, Start
 from autograd_core.value import Value, now
 
 MAX_PATHS = 64
@@ -43,23 +45,28 @@ Args = tuple[Any, ...]
 _said_no_llvm = False
 
 
-class Path:
+class Path(Known):
     """One recording, its kernels, and the paths that leave it at guard `depth` or later.
 
     `captured` holds the Values that it read, then any other `weights`, which need a place too.
     """
 
+    forks: "dict[int, Path]"
+
     def __init__(
-        self, recording: Recording, depth: int, keep: bool, weights: Sequence[Value] = ()
+        self, recording: Recording, depth: int, keep: bool, weights: list[Value] | None = None
     ) -> None:
+        super().__init__()
         self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
         self.captured = recording.captured
-        if not identical(weights, self.captured):
+        if weights and not identical(weights, self.captured):
             self.captured = list({x.serial: x for x in [*self.captured, *weights]}.values())
-        self.leaves = not any(map(attrgetter("operands"), self.captured))
+        pack(self.captured)
+        self.weights = Runs(self.captured)
+        self.leaves = are_distinct_leaves(self.captured) or not any(
+            map(attrgetter("operands"), self.captured)
+        )
         self.kernels = Kernels.of(recording, len(self.captured), keep)
-        self.forks: dict[int, Path] = {}
-        self.direct: dict[object, Direct] = {}  # By task.
 
     @property
     def address(self) -> int:
@@ -76,12 +83,16 @@ class Path:
             return Kernel(model, made, wide or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
-        if not (wide or kernel.passes or task in self.direct) and self.recording.draws == 0:
-            self.direct[task] = Direct(kernel, self.captured, self.recording.feed, self.guards)
+        if self.recording.draws == 0:
+            direct = partial(Direct, kernel, self.weights, self.recording.feed, self.guards)
+            if task is loss_task and wide and self.leaves:
+                self.mean = self.mean or direct()
+            elif not (wide or kernel.passes or task in self.direct):
+                self.direct[task] = direct()
         return kernel
 
 
-class Paths:
+class Paths(Start):
     """Every path through a function seen so far. `root` is None if it has to run eagerly."""
 
     def __init__(
@@ -91,12 +102,16 @@ class Paths:
         args: Args,
         strict: bool,
         keep: bool,
-        weights: Sequence[Value] = (),
+        weights: list[Value] | None = None,
+        pure: bool = False,
+        reusable: Reusable | None = None,
     ) -> None:
+        super().__init__(subject.structure.shape)
         self.subject, self.strict, self.keep, self._weights = subject, strict, keep, weights
+        self._pure, self._reusable = pure, reusable
         self.all: list[Path] = []
         self.root: Path | None = None
-        self.watch = Watch(None)  # An eager function reads its variables for itself.
+        self.watch: Watch = Watch(None)  # An eager function reads its variables for itself.
         self.refusal = ""
         self._plan, self._watched = Plan(), list[Any]()
         self._waiting: Counter[tuple[Path, int]] = Counter()  # The rows that each guard sent away.
@@ -107,13 +122,13 @@ class Paths:
             with traceless((subject.f, args)), modes.no_grad():
                 start = now()
                 self.structure = subject.call(list(map(Value, row.tolist())), args).structure
-            self.prices = costs.prices(now() - start, now() - start, len(weights))
+            self.prices = costs.prices(now() - start, now() - start, len(weights or ()))
 
     def _plant(self, row: Floats, args: Args) -> bool:
         """Start the tree with the path that a row takes, if that can be compiled."""
         global _said_no_llvm
         with jit.compiling(), self._unless_refused():
-            recording, watch = self._record(row, args, None)
+            recording, watch = self._first_recording(row, args)
             if jit.host() is not None:
                 self.all = [Path(recording, -1, self.keep, self._weights)]
                 self.root, self.watch = self.all[0], watch
@@ -127,6 +142,17 @@ class Paths:
                 warn_eager(f"{self.refusal}, so compiled code runs eagerly")
         return False
 
+    def _first_recording(self, row: Floats, args: Args) -> tuple[Recording, Watch]:
+        reusable = None if self.all else self._reusable
+        kept = reusable and reusable.kept(self.subject, row.tolist())
+        if kept:
+            self._plan = kept.plan
+            return kept.recording, kept.watch
+        recording, watch = self._record(row, args, None)
+        if reusable:
+            reusable.keep(Kept(self.subject, recording, watch, self._plan))
+        return recording, watch
+
     def _record(self, row: Floats, args: Args, earlier: Watch | None) -> tuple[Recording, Watch]:
         def run() -> Recording:
             with random.aside(position):
@@ -138,7 +164,7 @@ class Paths:
         position = random.stream().position
         while True:
             with suppress(Unwatched):
-                recording, watch = repeatable((subject.f, *watched), run, earlier)
+                recording, watch = repeatable((subject.f, *watched), run, earlier, self._pure)
                 for array in recording.live:
                     watch.exempt(array)
                 return recording, watch
@@ -195,7 +221,7 @@ class Paths:
             if path is None or tables is None or unplaced or not len(order):
                 eager += order.tolist()
                 continue
-            passed = run(path, order, Given(get_data(path.captured), tables, positions))
+            passed = run(path, order, Given(path.weights, tables, positions))
             for guard in sorted(set(passed[passed < path.guards].astype(int).tolist())):
                 strays, following = order[passed == guard], None
                 if guard < 0:

@@ -4,13 +4,13 @@ import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from autograd_core import modes
-from autograd_core.arrays.bulk import get_data, set_data
+from autograd_core.arrays.bulk import are_distinct_leaves, get_data, identical, pack, set_data
 from autograd_core.calculus.structure import flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
@@ -22,6 +22,7 @@ from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import Floats, Indices
 from autograd_core.compiler.runtime.mean import Share, Shares
 from autograd_core.compiler.runtime.paths import Paths, naming_row
+from autograd_core.compiler.runtime.reuse import Reusable
 from autograd_core.compiler.training.steps import Update
 from autograd_core.compiler.training.trainer import Trainer
 from autograd_core.compiler.training.update import UpdateRule, checked_settings, on_arrays, traced
@@ -46,7 +47,7 @@ class Descent:
 
     def __init__(
         self,
-        f: Function,
+        f: Function | Reusable,
         rows: Any,
         weights: Sequence[Value],
         rule: UpdateRule,
@@ -60,11 +61,11 @@ class Descent:
         if operator.index(batch_size) < 1:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
         self._weights = list(weights)
-        get_data(self._weights)  # Refuses anything but Values.
-        self._column = dict(zip(map(_SERIAL, self._weights), itertools.count()))
-        if len(self._column) != len(self._weights):
+        pack(self._weights)  # It also refuses anything but Values.
+        if not are_distinct_leaves(self._weights) and len(self._column) != len(self._weights):
             raise ValueError("a weight is listed twice")
-        self._f, self._rule, self._state, self._max_norm = f, rule, state, max_norm
+        self._loss = f if isinstance(f, Reusable) else Reusable(f)
+        self._rule, self._state, self._max_norm = rule, state, max_norm
         self._given = rows, settings, operator.index(batch_size)
         self.steps = operator.index(steps)
         """How many steps have been made."""
@@ -93,8 +94,10 @@ class Descent:
 
     def _record_loss(self, row: int) -> None:
         with naming_row(row, len(self._rows)):
-            subject = Subject(self._f, flatten(self._rows[row])[0])
-            paths = Paths(subject, self._rows[row], (), False, True, self._weights)
+            subject = Subject(self._loss.f, flatten(self._rows[row])[0])
+            paths = Paths(
+                subject, self._rows[row], (), False, True, self._weights, reusable=self._loss
+            )
         paths.require_one_output("descent")
         self._paths = paths
         if paths.root is None:  # It may keep inner nodes as state, but none made from the weights.
@@ -119,8 +122,14 @@ class Descent:
         rule = self._update, len(self._state), self._settings
         self._trainer = Trainer(root, self._rows, columns, *rule, self._batch_size, self._max_norm)
 
-    def _columns(self, values: list[Value]) -> list[int]:
+    @cached_property
+    def _column(self) -> dict[int, int]:
+        return dict(zip(map(_SERIAL, self._weights), itertools.count()))
+
+    def _columns(self, values: list[Value]) -> Any:
         """Which of the weights each value is, or -1."""
+        if identical(values, self._weights):
+            return np.arange(len(values))
         return list(map(self._column.get, map(_SERIAL, values), itertools.repeat(-1)))
 
     @property
@@ -137,9 +146,10 @@ class Descent:
 
     def _met_eagerly(self) -> list[Value]:
         """What the first row's loss comes from, short of the `Value`s that it makes itself."""
-        with traceless(self._f), modes.switched(grad=True), naming_row(0, len(self._rows)):
+        subject = self._paths.subject
+        with traceless(subject.f), modes.switched(grad=True), naming_row(0, len(self._rows)):
             start = now()
-            outputs = self._paths.subject.call(list(map(Value, self._rows[0].tolist())), ()).items
+            outputs = subject.call(list(map(Value, self._rows[0].tolist())), ()).items
         return [value for value in ancestors(outputs) if value.serial < start]
 
     @property

@@ -201,7 +201,7 @@ class StepsWriter:
         inputs = range(len(common), len(common) + 1 + len(arrays))
         varies = dependents(graph.operands, inputs)
         values = dict(enumerate(common))
-        _evaluate(scalar, graph, values, [not mark for mark in varies])
+        evaluate(scalar, graph, values, [not mark for mark in varies])
         values = {node: lanes.splat(scalar.number(value)) for node, value in values.items()}
 
         start, stop = self._portion(f, self.size, ALIGNMENT)
@@ -211,7 +211,7 @@ class StepsWriter:
                     f.prefetch(f.at(array, f.add(loop.index, _AHEAD)), array == "%weights")
             old = [lanes.load(array, loop.index) for array in arrays]
             values.update(zip(inputs, [self._total(lanes, sums, loop.index), *old], strict=True))
-            _evaluate(lanes, graph, values, varies)
+            evaluate(lanes, graph, values, varies)
             trained = self._trained(lanes, loop.index)
             # x * 0 is 0 for a finite x, and NaN for any other. Should finite results overflow in
             # their sum, the false alarm only sends the step through Python.
@@ -255,7 +255,7 @@ def _signal(f: Function, place: int) -> str:
     return f.let(f"load atomic i64, ptr {f.at('%signals', place)} acquire, align 8")
 
 
-def _evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[bool]) -> None:
+def evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[bool]) -> None:
     """Write the chosen nodes that have no register yet."""
     for node, kind in enumerate(graph.kinds):
         if kind is CONSTANT and node not in values:

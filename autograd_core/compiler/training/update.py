@@ -72,8 +72,7 @@ def on_arrays(
 ) -> tuple[Floats, Floats]:
     """The new weights and state."""
     with np.errstate(all="ignore"):
-        if max_norm is not None:
-            grad = _clipped(grad, max_norm)
+        grad = grad if max_norm is None else clipped(grad, max_norm)
         clock = np.float64(rate), np.float64(step)
         results = _results(rule, data, grad, tuple(state), tuple(settings), *clock)
     table = np.empty((len(results), len(data)))
@@ -82,12 +81,30 @@ def on_arrays(
     return table[0], table[1:]
 
 
-def traced(rule: UpdateRule, states: int, settings: int, clips: bool) -> tuple[Update, Watch]:
+def traced(
+    rule: UpdateRule, states: int, settings: int, clips: bool, pure: bool = False
+) -> tuple[Update, Watch]:
     """The rule as a graph, together with the averaging and clipping of a summed gradient.
 
-    Raises `ReplayError` for a rule that has state or chance of its own.
+    Raises `ReplayError` for a rule that has state or chance of its own, or that is no function
+    of one weight. `pure` is as for `compile`.
     """
-    return steady(rule, partial(_trace, rule, states, settings, clips), _require_same)
+    trace = partial(_trace, rule, states, settings, clips)
+    found, watch = steady(rule, trace, _require_same, pure=pure)
+    if not watch.unread and _mixes_weights(rule, states, settings):
+        raise ReplayError("given arrays, the function moves each weight by what the others hold")
+    return found, watch
+
+
+def _mixes_weights(rule: UpdateRule, states: int, settings: int) -> bool:
+    """Whether it takes a mean or a norm, say, which a trace would take of one weight alone."""
+    table = np.arange(1.0, 5 + 2 * (states + settings)).reshape(2, -1).T / 64
+
+    def first(columns: Floats) -> Floats:
+        arrays = columns[0], columns[1], columns[2 : 2 + states], columns[2 + states :]
+        return np.vstack(on_arrays(rule, *arrays, 0.5, 3, None))[:, 0]
+
+    return bool((abs(first(table) - (alone := first(table[:, :1]))) > 1e-12 * abs(alone)).any())
 
 
 def _require_same(earlier: Update, later: Update) -> None:
@@ -117,7 +134,9 @@ def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     return Update(graph, [graph.node(result) for result in results], settings, clips)
 
 
-def _clipped(grad: Floats, max_norm: float) -> Any:
+@np.errstate(all="ignore")
+def clipped(grad: Floats, max_norm: float) -> Any:
+    """The gradient, scaled down to at most this length."""
     squares = grad @ grad
     if squares == np.inf and (peak := np.abs(grad).max()) < np.inf:
         return grad / peak * min(max_norm / np.linalg.norm(grad / peak), peak)

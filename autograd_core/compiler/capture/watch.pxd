@@ -1,0 +1,10 @@
+cimport cython
+
+
+@cython.final
+cdef class Watch:
+    cdef dict __dict__
+    cdef list _snapshots
+    cdef bint _rebound
+
+    cpdef bint rebound(self) except -1

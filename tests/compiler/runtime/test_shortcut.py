@@ -1,0 +1,84 @@
+"""The short cuts give what the general route gives, for whatever they are handed."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import autograd_core as ac
+from autograd_core.compiler.runtime import mean
+
+ROWS = np.random.default_rng(0).uniform(1, 2, (40, 12))
+
+
+class Line:
+    def __init__(self):
+        self.w = [ac.Value(i / 10) for i in range(12)]
+
+    def __call__(self, row):
+        if row[0] < 0:
+            raise ValueError("a bad row")
+        return ac.sqrt(ac.dot(self.w, row).relu())
+
+    def by_hand(self, rows):
+        loss = ac.mean([self(row.tolist()) for row in rows])
+        loss.backward()
+        return self.taken(loss.data)
+
+    def taken(self, loss):
+        found = np.append(ac.get_grad(self.w), loss)
+        ac.set_grad(self.w, 0)
+        return found
+
+
+def test_a_clean_batch_takes_the_short_cut_and_follows_the_weights(monkeypatch):
+    f = Line()
+    program = ac.compile(f, ROWS[0])
+    program.backward(ROWS)
+    monkeypatch.setattr(mean, "Shares", None)
+    for count in 40, 3, 17:
+        f.taken(0)
+        f.w[count % 12].data += 1
+        assert_allclose(f.taken(program.backward(ROWS[:count])), f.by_hand(ROWS[:count]))
+    many = np.tile(ROWS, (1000, 1))  # Enough for two threads.
+    assert_allclose(f.taken(program.backward(many)), f.by_hand(ROWS))
+
+
+def test_other_batches_take_the_general_route():
+    f = Line()
+    program = ac.compile(f, ROWS[0])
+    f.taken(program.backward(ROWS))
+    dead = ROWS * np.r_[1, -np.ones(11)]
+    for rows in ROWS[::2], np.asfortranarray(ROWS), ROWS.astype(np.float32), dead:
+        assert_allclose(f.taken(program.backward(rows)), f.by_hand(rows))
+    with pytest.raises(ValueError, match="a bad row"):
+        program.backward(np.vstack([ROWS, -ROWS[:1]]))
+    with pytest.raises(ValueError, match="recorded on 12 inputs"):
+        program.backward(ROWS[:, :11].copy())
+    assert not ac.get_grad(f.w).any()
+
+
+def test_one_row_may_have_any_strides_but_not_any_shape():
+    program = ac.compile(lambda x: x[0] - 2 * x[2], np.zeros(3))
+    program(np.zeros(3))
+    assert program(np.arange(9.0)[::-4]) == 8
+    assert program(np.broadcast_to(1.0, 3)) == -1
+    assert program(np.ones((1, 3))).tolist() == [-1]
+    with pytest.raises(ValueError, match="recorded on 3 inputs"):
+        program(np.ones(4))
+
+
+def test_a_program_within_a_recording_is_still_refused():
+    f = Line()
+    inner = ac.compile(f, ROWS[0])
+    inner(ROWS[0])
+    with pytest.raises(ac.ReplayError, match=r"reads \.data"):
+        ac.compile(lambda x: x * inner(ROWS[0]), 1.0)
+
+
+def test_pure_refuses_effects_and_leaves_no_trace():
+    log = []
+    for f in (lambda x: log.append(1) or x), (lambda x: print(end="") or x):
+        with pytest.raises(ac.ReplayError, match=r"writes to|prints"):
+            ac.compile(f, 1.0, pure=True)
+    assert log == []
+    assert ac.compile(np.exp, 0.0, pure=True)(0.0) == 1
