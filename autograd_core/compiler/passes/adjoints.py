@@ -327,7 +327,7 @@ def _without_stores(loop: Loop, names: set[Hashable]) -> Loop:
         if kind is LOOP:
             body.details[node] = _without_stores(body.details[node], names)
         elif kind is STORE and body.details[node] in names:
-            body.details[node] = "unread"
+            body.details[node] = ("unread",)
     return replace(loop, body=body)
 
 
