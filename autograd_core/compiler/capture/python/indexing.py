@@ -99,7 +99,7 @@ class Indexer:
         else:
             size = len(container)
         if type(index) is Number and index.boxed is False:
-            self.control.prefer_unrolling(size)
+            self.control.prefer_unrolling(index.origins, size)
         return self.reader(container, size, origins)(clamped(place, size))
 
     def step(self, site: Hashable, sequence: Ragged, place: Any) -> Any:
@@ -209,7 +209,7 @@ class Indexer:
         place = self.place(index, holder, origins)
         if run is None and (len(holder) <= _FEW_TO_WRITE or self.control.flat):
             if type(index) is Number:
-                self.control.prefer_unrolling(len(holder))
+                self.control.prefer_unrolling(index.origins, len(holder), to_write=True)
             joined = []
             for i, old in enumerate(holder):
                 here = place.value == i

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import islice, pairwise
+from itertools import count, islice, pairwise
 from types import CellType
 from typing import Any, cast
 
@@ -78,18 +78,20 @@ class Iteration:
                     site, left, lambda trip: consume(at(_along(done, trip, 1))), going
                 )
 
-        if at is not None and not short:
-            # A loop over Values is written out, so that products can be found, unless it turns out
-            # to have an exit.
-            if not any(id(holder) in self._of_values for holder in items.holders):
-                if captured(0):
-                    return
-            elif type(length) is int:
-                control.unroll(islice(trips, 1), consume, going)
-                if going.cell_contents is False or (
-                    going.cell_contents is not True and captured(1)
-                ):
-                    return
+        # A loop over Values is written out, so that products can be found, unless it turns out to
+        # have an exit. Any loop that is written out may turn out too large for that.
+        of_values = any(id(holder) in self._of_values for holder in items.holders)
+        if at is not None and (site in control.large or not (short or of_values)) and captured(0):
+            return
+        if at is not None and type(length) is int:
+            tally, first = count(), int(of_values and length > 2 * SHORT)
+            trips = (item for item, _ in zip(trips, tally, strict=False))
+            control.unroll(islice(trips, first), consume, going)
+            if going.cell_contents is True:
+                control.unroll(control.while_small(site, trips, length - first), consume, going)
+            done, stopped = next(tally), first or site in control.large
+            if going.cell_contents is False or (stopped and done < length and captured(done)):
+                return
         control.note_unrolled(site)
         if at is None or most is None or type(length) is int:
             control.unroll(trips, consume, going)
@@ -170,10 +172,17 @@ class Iteration:
 
     def _of_things(self, source: Any, origins: Origins) -> Items:
         items = Items(lambda: self._plainly(source), len(source))
-        if len(source) > 2 * SHORT and all(isinstance(x, Value) for x in source):
+        if len(source) > 2 and all(isinstance(x, Value) for x in source):
             self._of_values[id(source)], items.holders = source, [source]
-            reader = partial(self.indexer.reader, source, len(source), origins)
-            items.at = lambda trip: source[trip] if type(trip) is int else reader()(trip)
+
+            def at(trip: Any) -> Any:
+                if len(source) != items.length:
+                    self.recorder.escape(origins, "it changes a list that a loop is running over")
+                if type(trip) is int:
+                    return source[trip]
+                return self.indexer.reader(source, len(source), origins)(trip)
+
+            items.at = at
         return items
 
     def _plainly(self, source: Any) -> Iterator[Any]:

@@ -17,6 +17,7 @@ from autograd_core.compiler.capture.symbolic import forms, lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
+from autograd_core.compiler.capture.symbolic.merging import Conflict, settled
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
 from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, Tabler, is_static
@@ -95,6 +96,8 @@ class Natives:
         if kind is Number:
             changed = change(thing)
             return thing if changed is None else changed
+        if kind is Conflict:
+            settled(thing)
         if kind is Lazy:
             thing.escape("code that is not captured needs the whole array")
         if kind is Ragged:

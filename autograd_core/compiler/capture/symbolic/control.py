@@ -25,6 +25,10 @@ _DEEPEST = 8  # How often a recursion may pass through one test.
 _MOST_MASKED = 4096  # Unrolled trips that a captured exit may have skipped.
 _ENDLESS = 100_000  # Unrolled trips in a region, after which it may be one that never ends.
 _MOST_IDLE = 50_000  # Calls and unrolled trips in a side that the recorded run does not take.
+# Short loops within each other are captured once they would take so many ops, if written out...
+_MOST_WRITTEN_OUT = 20_000
+_NESTED, _MOST_ONCE_NESTED = "nested", 1000  # ...and from then on, once they would take so many.
+_LARGE_TRIP, _FEW_WEIGHTS = 100, 8  # A trip with fewer ops, or more weights, may be of a product.
 # What a side may well raise because it is not the one taken.
 _EXPECTED = ArithmeticError, LookupError, ValueError, AssertionError
 
@@ -48,9 +52,10 @@ class Plan:
 class Active:
     """A loop that is being captured."""
 
-    site: Hashable
+    site: tuple[Hashable, int | None]  # With its trips, if those are known.
     count: Any
     unrollable: bool
+    large: bool  # Whether it is known to take many ops if it is unrolled.
 
 
 class Control:
@@ -64,6 +69,8 @@ class Control:
         self.joined = False  # Whether anything has been captured yet.
         self.flat = 0  # Above 0, the function needs the eager graph, which has no loops.
         self.logs: list[Log] = []
+        self.looped = 0  # The ops that have been recorded in loops' bodies.
+        self.large: set[Hashable] = set()  # The loops that were captured only for their size.
         self._unrolled: set[Hashable] = set()
         self._idle: Origins | None = None  # The outermost such side, while one is being recorded.
         self._spent = 0
@@ -232,7 +239,7 @@ class Control:
             return False
         line = self.recorder.line()
         known = type(trips) is int or (trips is None and going.cell_contents is True)
-        self.loops.append(Active(key, trips, known))
+        self.loops.append(Active(key, trips, known, site in self.large))
         try:
             captured = self.attempt(
                 site, lambda: LoopCapture(self, site, trips, going).capture(body)
@@ -248,8 +255,38 @@ class Control:
             self.notes[site] = line, "a loop"
         return captured
 
-    def prefer_unrolling(self, table: int) -> None:
+    def weights_in(self, events: list[Any]) -> int:
+        """How many captured `Value`s some ops use."""
+        operands = [x for event in events if isinstance(event, Value) for x in event.operands]
+        start = self.recorder.start
+        return len({x.serial for x in operands if type(x) is not float and x.serial < start})
+
+    def while_small(self, site: Hashable, items: Iterator[Any], length: int) -> Iterator[Any]:
+        """The first of a loop's items: all, unless a trip shows that the rest take too many ops."""
+        events, nested = self.recorder.body.events, _NESTED in self.plan.banned
+        for done, item in enumerate(items, 1):
+            start, looped = len(events), self.looped
+            yield item
+            size = len(events) - start + self.looped - looped
+            most = _MOST_ONCE_NESTED if nested else _MOST_WRITTEN_OUT
+            if size >= _LARGE_TRIP and size * (length - done) > most and length - done > 1:
+                if (
+                    self.flat
+                    or site in self.plan.banned
+                    or self.weights_in(events[start:]) > _FEW_WEIGHTS
+                ):
+                    yield from items
+                elif nested:
+                    self.large.add(site)
+                else:
+                    self.recorder.escape([_NESTED], "")
+                return
+
+    def prefer_unrolling(self, index: Origins, table: int, to_write: bool = False) -> None:
         """Unroll the loops whose index picks from so many `Value`s, if that costs no more."""
-        for loop in reversed(self.loops):
+        own = [i for i, loop in enumerate(self.loops) if loop.site[0] in index]
+        for loop in reversed(self.loops[min(own, default=0) :]):
+            if loop.large and not to_write:
+                return
             if loop.unrollable and (loop.count is None or loop.count <= 2 * table):
                 self.recorder.escape([loop.site], "")

@@ -53,9 +53,10 @@ class Heap:
     def owns(self, thing: Any) -> bool:
         return id(root(thing)) in self._born
 
-    def is_local(self, thing: Any) -> bool:
-        """Whether it was made in the innermost region, or there is none."""
-        return not self._journals or self._born.get(id(thing), 0) > self._journals[-1][0]
+    def is_local(self, thing: Any, outward: int = 0) -> bool:
+        """Whether it was made in the innermost region, or one `outward` of it, or there is none."""
+        journals = self._journals
+        return len(journals) <= outward or self._born.get(id(thing), 0) > journals[~outward][0]
 
     def disown(self, thing: Any) -> None:
         """Note that other code has seen this, and may keep or change it."""

@@ -17,7 +17,7 @@ Index = tuple[Any, ...]
 """A place or a shape: an int or a `Number` for each axis."""
 
 _DEEPEST, _LARGEST = 100, 20_000  # The formula for one element, in steps.
-_TOO_LONG_TO_SPELL = 2000
+TOO_LONG_TO_SPELL = 2000
 _METHODS = {"sum", "mean", "prod", "max", "min", "var", "std", "any", "all", "dot", "clip", "copy"}
 _METHODS |= {"round", "diagonal", "trace"}
 
@@ -96,5 +96,5 @@ class Lazy(Symbolic):
 
 def to_give_up(*things: Any) -> Origins:
     """Of the lazy arrays that stop a loop or test being captured, those that matter less."""
-    lazy = [x for x in things if type(x) is Lazy and x.field.count < _TOO_LONG_TO_SPELL]
+    lazy = [x for x in things if type(x) is Lazy and x.field.count < TOO_LONG_TO_SPELL]
     return frozenset().union(*[x.origins for x in lazy])

@@ -17,6 +17,7 @@ from autograd_core.compiler.capture.symbolic.lists import Run
 from autograd_core.compiler.capture.symbolic.merging import Growth, Join, Maybe
 from autograd_core.compiler.capture.symbolic.numbers import Number, sample, value_of
 from autograd_core.compiler.capture.symbolic.ragged import longest
+from autograd_core.compiler.capture.symbolic.swapping import Swap
 from autograd_core.value import Value
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class LoopCapture:
         self.variables: dict[int, _Variable] = {}
         self.holders: dict[int, Any] = {}
         self.grew = False
+        self.swap: Swap | None = None
 
     def capture(self, run: Callable[[Any], None]) -> None:
         heap, recorder, first_going = self.heap, self.recorder, self.going.cell_contents
@@ -54,13 +56,16 @@ class LoopCapture:
             for passes in count():
                 if passes == MOST_PASSES:
                     recorder.escape(self.origins, "its variables do not settle")
-                body, going = self._pass(trip, run)
+                with heap.unchanging(self.swap.originals if self.swap else [], self.origins):
+                    body, going = self._pass(trip, run)
                 if not self.grew:
                     break
             self._consider_unrolling(body)
             self._finish(body, trip, first_going, going, most if most < 2.0**40 else math.inf)
         for holder, items in changes.values():
             heap.write(holder, items)
+        if self.swap is not None:
+            self.swap.finish()
         trips = 50 if self.trips is None else max(int(sample(self.trips)), 1)
         steps = trips * (len(body.events) + body.skipped)
         recorder.body.skipped += steps
@@ -79,7 +84,15 @@ class LoopCapture:
             except (Exception, Raises) as error:
                 cause = f"raised {error!r:.80}" if isinstance(error, Exception) else "raised"
                 recorder.escape(self.origins, f"it {cause} while it was recorded")
+            if self.swap is not None:
+                self.swap.put_back()
+        self.control.looped += len(body.events)
         going = changes.pop(id(self.going)).contents[0]
+        if not self.holders and self.swap is None:
+            self.swap = Swap.among(changes.values(), heap, self.origins)
+            if self.swap is not None:
+                self.grew = True
+                return body, going
         self.grew = version != sum(log.version for log in logs)
         for variable in self.variables.values():
             variable.following = variable.own
@@ -107,9 +120,8 @@ class LoopCapture:
         self._replace(holder, lambda variable: variable.first)
 
     def _blank(self, item: Any) -> Any:
-        if not (
-            numbers.is_scalar(item) or isinstance(item, tuple) or self.heap.is_local(root(item))
-        ):
+        fresh = self.heap.is_local(root(item)) and not (self.swap and self.swap.has(root(item)))
+        if not (numbers.is_scalar(item) or isinstance(item, tuple) or fresh):
             raise Mismatch  # It is only another name for something, which may yet be changed.
         forms.leaves(item, self.heap, self.origins)
         return forms.refilled(item, repeat(_NOTHING), self.heap, self.origins)
@@ -133,12 +145,9 @@ class LoopCapture:
         return own
 
     def _consider_unrolling(self, body: Body) -> None:
-        if (type(self.trips) is int and self.trips <= FEW_TRIPS) or longest(self.trips):
-            start = self.recorder.start
-            operands = [x for e in body.events if isinstance(e, Value) for x in e.operands]
-            weights = {x.serial for x in operands if type(x) is not float and x.serial < start}
-            if len(weights) >= _MANY_WEIGHTS:
-                self.recorder.escape([self.control.loops[-1].site], "")
+        few = (type(self.trips) is int and self.trips <= FEW_TRIPS) or longest(self.trips)
+        if few and self.control.weights_in(body.events) >= _MANY_WEIGHTS:
+            self.recorder.escape([self.control.loops[-1].site], "")
 
     def _finish(self, body: Body, trip: Number, first: Any, following: Any, most: float) -> None:
         """Make the loop's node, and put its results in the place of its variables."""

@@ -11,8 +11,8 @@ from autograd_core.compiler.capture.recorder import Origins, recording
 from autograd_core.compiler.capture.symbolic import forms
 from autograd_core.compiler.capture.symbolic.forms import Mismatch
 from autograd_core.compiler.capture.symbolic.heap import UNBOUND, Heap
-from autograd_core.compiler.capture.symbolic.lazy import to_give_up
-from autograd_core.compiler.capture.symbolic.lists import Run
+from autograd_core.compiler.capture.symbolic.lazy import TOO_LONG_TO_SPELL, to_give_up
+from autograd_core.compiler.capture.symbolic.lists import Run, run_in
 from autograd_core.compiler.capture.symbolic.numbers import PLAIN, Symbolic, is_scalar, truth
 
 
@@ -48,6 +48,16 @@ def settled(item: Any) -> Any:
     if type(item) is Conflict:
         item.escape("a variable holds things of different kinds, which cannot be merged")
     return item
+
+
+def spare_captures(*things: Any) -> Origins:
+    """The captures that keep these from being plain lists or arrays, and can be done without."""
+    rows = [row for x in things if type(x) is list for row in x if type(row) is list]
+    runs = [
+        run for run in map(run_in, [*things, *rows]) if run is not None and type(run.length) is int
+    ]
+    short = [run.origins for run in runs if run.length < TOO_LONG_TO_SPELL]
+    return to_give_up(*things).union(*short)
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -103,7 +113,7 @@ class Join:
             a = self.blank(b) if a is UNBOUND else a
             item = a if b is UNBOUND else self.things(a, b)
         except Mismatch:
-            return Conflict(to_give_up(a, b) or self.origins)
+            return Conflict(spare_captures(a, b) - self.origins or self.origins)
         bound = self.things(a_bound, b_bound)
         return item if bound is True else Maybe(bound, item, self.origins, absent)
 
