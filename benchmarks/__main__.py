@@ -43,7 +43,7 @@ def measure(case: Case, options: argparse.Namespace, leads: dict[str, float]) ->
     if options.ours:
         case = replace(case, targets={})
     if case.targets:
-        leads[case.code] = min(figures[peer] for peer in case.targets) / figures[OURS]
+        leads[case.code] = min(figures[peer].best for peer in case.targets) / figures[OURS].best
     return report.comparison(case, figures)
 
 

@@ -169,7 +169,7 @@ def curvature(dense: bool, scale: int = 1) -> Sides:
 wide = partial(Case, scales=True)
 
 CASES = [
-    Case("C1", "gradient of a 30-op program, one call", small_program, {JIT: 5}),
+    Case("C1", "gradient of a 30-op program, one call", small_program, {JIT: 5, BUFFER: 1 / 1.5}),
     Case("C2a", "gradient of 100 Euler steps", partial(orbit, 100), {BUFFER: 2}),
     Case("C2b", "gradient of 2,000 Euler steps", partial(orbit, 2000), {BUFFER: 2, SCAN: 1}),
     wide("C3", "gradient of 100 Euler steps, per row of 1,024", orbits, {VMAP: 2, MAP: 2}),
@@ -186,5 +186,5 @@ CASES = [
     wide("C6", "gradient of a Newton iteration, per row of 10,000", newton),
     wide("C7", "Jacobian of 1,000 residuals in 5 variables", tall_jacobian),
     wide("C8a", "banded Hessian in 100 variables", partial(curvature, False)),
-    wide("C8b", "dense Hessian in 100 variables", partial(curvature, True)),
+    wide("C8b", "dense Hessian in 100 variables", partial(curvature, True), {JIT: 2}),
 ]

@@ -21,7 +21,7 @@ from benchmarks.harness import OURS, Case, Reading, Side, Sides
 from benchmarks.networks import Array, Job, Weights
 from benchmarks.training import DIGITS, SCAN, dense, fitter
 
-SKLEARN = "scikit-learn"
+SKLEARN, JIT, TORCH = "scikit-learn", "JAX jit", "PyTorch safetensors"
 HEAVY = {"llvmlite", "graphviz", "matplotlib", "sklearn"}
 
 
@@ -80,7 +80,7 @@ def predict(widths: tuple[int, ...], rows: int, scale: int = 1) -> Sides:
     from benchmarks.peers.with_jax import call, forward
 
     yield Side("NumPy", partial(by_numpy, network.weights, X))
-    yield call("JAX jit", partial(forward, network, network.weights), X)
+    yield call(JIT, partial(forward, network, network.weights), X)
 
 
 def storage(saving: bool, scale: int = 1) -> Sides:
@@ -117,7 +117,7 @@ def storage(saving: bool, scale: int = 1) -> Sides:
     def load(path: Path) -> None:
         peer.load_state_dict(safetensors.torch.load_file(path))
 
-    yield side("PyTorch safetensors", save, load, lambda: list(peer))
+    yield side(TORCH, save, load, lambda: list(peer))
 
 
 def picture(root: ac.Value) -> Side:
@@ -173,10 +173,10 @@ wide = partial(Case, scales=True)
 CASES = [
     classifier("U1a", "MLPClassifier on the digits, default settings", estimator),
     classifier("U1b", "MLPClassifier on the digits, 32 hidden, batch 32", small),
-    wide("U2", "a one-epoch fit called again, 64-32-10", short_fit),
-    wide("U3a", "predict one row, 64-32-10", partial(predict, DIGITS, 1)),
+    wide("U2", "a one-epoch fit called again, 64-32-10", short_fit, {SCAN: 1}),
+    wide("U3a", "predict one row, 64-32-10", partial(predict, DIGITS, 1), {JIT: 2}),
     wide("U3b", "predict a million rows, 16-32-4", partial(predict, (16, 32, 4), 1_000_000)),
-    wide("U4a", "save a million weights", partial(storage, True)),
+    wide("U4a", "save a million weights", partial(storage, True), {TORCH: 1}),
     wide("U4b", "load a million weights", partial(storage, False)),
     wide("U5a", "draw the loss of 2-4-1, 4 samples", partial(draw_loss, (2, 4, 1), 4, True)),
     wide(
@@ -186,5 +186,5 @@ CASES = [
         limit=2,
     ),
     wide("U5c", "draw a chain of 100,000 ops", draw_chain, limit=2),
-    Case("U6", "import autograd_core", imports),
+    Case("U6", "import autograd_core", imports, {"NumPy": 1 / 1.25}),
 ]

@@ -1,9 +1,9 @@
 """What a case is, and how it is measured.
 
 A case is a generator of `Side`s, ours first. It runs in a fresh process. Each side is called once
-to warm it up, and that call's answer must equal ours. Then the sides take turns, and each one's
-best turn counts. Sides of one name are ways of writing the same peer, and the best way counts. The
-cycle collector stays on, as users have it.
+to warm it up, and that call's answer must equal ours. Then the sides take turns. Targets
+go by each one's best turn, and the medians are shown too. Sides of one name are ways of writing the
+same peer, and the best way counts. The cycle collector stays on, as users have it.
 """
 
 import gc
@@ -18,6 +18,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -41,6 +42,13 @@ class Reading(NamedTuple):
 
     figure: float
     answer: Any = ()
+
+
+class Figure(NamedTuple):
+    """What a side's turns came to, for one unit of work."""
+
+    best: float
+    median: float
 
 
 class Side(NamedTuple):
@@ -77,8 +85,8 @@ def fresh(function: Callable[..., T], *args: Any) -> T:
         return pool.submit(function, *args).result()
 
 
-def compare(case: Case, ours_only: bool = False) -> dict[str, float]:
-    """Each side's best figure for one unit of work. Raises if the answers differ."""
+def compare(case: Case, ours_only: bool = False) -> dict[str, Figure]:
+    """Each side's figure. Raises if the answers differ."""
     sides = list(islice(case.sides(), 1 if ours_only else None))
     results, answers = [], []
     for side in sides:
@@ -86,10 +94,11 @@ def compare(case: Case, ours_only: bool = False) -> dict[str, float]:
         answers.append(side.answer(result.answer if isinstance(result, Reading) else result))
     for side, answer in zip(sides[1:], answers[1:], strict=True):
         _require_equal(side.name, answer, answers[0], case.tolerance)
-    figures: dict[str, float] = {}
-    bests = [result.figure for result in results] if case.once else _best(sides)
-    for side, best in zip(sides, bests, strict=True):
-        figures[side.name] = min(best / side.units, figures.get(side.name, math.inf))
+    figures: dict[str, Figure] = {}
+    every = [(result.figure,) for result in results] if case.once else _turns(sides)
+    for side, turns in zip(sides, every, strict=True):
+        figure = Figure(min(turns) / side.units, median(turns) / side.units)
+        figures[side.name] = Figure(*map(min, figure, figures.get(side.name, figure)))
     return figures
 
 
@@ -99,7 +108,7 @@ def footprint(case: Case, scale: int) -> tuple[float, int]:
     ours = next(case.sides(scale=scale))
     ours.run()
     peak = memory("VmHWM") - before
-    return _best([ours], fewest=1)[0], peak
+    return min(_turns([ours], fewest=1)[0]), peak
 
 
 def memory(kind: str = "VmRSS") -> int:
@@ -115,12 +124,12 @@ def timed(run: Callable[[], Any]) -> Reading:
     return Reading(time.perf_counter() - start, result)
 
 
-def _best(sides: list[Side], fewest: int = FEWEST_ROUNDS) -> list[float]:
+def _turns(sides: list[Side], fewest: int = FEWEST_ROUNDS) -> list[tuple[float, ...]]:
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + ENOUGH_SECONDS
     while len(rounds) < (MOST_ROUNDS if time.perf_counter() < deadline else fewest):
         rounds.append([_turn(side) for side in sides])
-    return [min(turns) for turns in zip(*rounds, strict=True)]
+    return list(zip(*rounds, strict=True))
 
 
 def _turn(side: Side) -> float:

@@ -121,15 +121,18 @@ def flat(code: str, name: str, prepare: Callable[[], Any], times: int) -> Case:
     return Case(code, f"memory left by {name}", sides, limit=FLAT, unit="B", once=True)
 
 
-def backward_and_step(code: str, widths: tuple[int, ...], batch: int, steps: int) -> Case:
+def backward_and_step(
+    code: str, widths: tuple[int, ...], batch: int, steps: int, target: float
+) -> Case:
     """A case of the compiled loop."""
     name = f"backward and step, {'-'.join(map(str, widths))}, batch {batch}, per step"
-    return Case(code, name, partial(compiled, Job(dense(widths), batch, steps)), scales=True)
+    sides = partial(compiled, Job(dense(widths), batch, steps))
+    return Case(code, name, sides, {PER_STEP: target}, scales=True)
 
 
 CASES = [
-    backward_and_step("L1", DIGITS, 32, 1000),
-    backward_and_step("L2", (784, 128, 10), 64, 56),
+    backward_and_step("L1", DIGITS, 32, 1000, 2),
+    backward_and_step("L2", (784, 128, 10), 64, 56, 1),
     Case("L3", "eager loop, 2-16-16-1, batch 16, per step", eager, scales=True),
     flat("M1", "10,000 steps in 100 calls of fit", partial(hundred_steps, "fit"), 100),
     flat("M2", "10,000 steps of backward and step", partial(hundred_steps, "program"), 100),

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import autograd_core as ac
-from benchmarks.harness import OURS, Case
+from benchmarks.harness import OURS, Case, Figure
 
 Row = Sequence[str]
 
@@ -20,6 +20,7 @@ COMPARISON = {
     "Peer": -22,
     "Theirs": 9,
     "Ratio": 7,
+    "Medians": 7,
     "Target": -1,
 }
 GROWTH = {"Code": -4, "Case": -58, "Time": 9, "Scaled": 9, "Grew": 6}
@@ -54,17 +55,18 @@ class Table:
             print(line.rstrip(), flush=True)
 
 
-def comparison(case: Case, figures: dict[str, float]) -> list[Row]:
+def comparison(case: Case, figures: dict[str, Figure]) -> list[Row]:
     """A row for each peer, the best first. A ratio is theirs over ours, so above 1 we lead."""
-    ours = figures[OURS]
+    ours, usual = figures[OURS]
     lead = [case.code, case.name, amount(ours, case.unit)]
     rows = []
     if case.limit is not None:
-        rows.append(["", "", "", _verdict(amount(case.limit, case.unit), ours <= case.limit)])
+        rows.append(["", "", "", "", _verdict(amount(case.limit, case.unit), ours <= case.limit)])
     for peer in sorted((figures.keys() | case.targets.keys()) - {OURS}, key=figures.__getitem__):
-        ratio, target = figures[peer] / ours, case.targets.get(peer)
+        (theirs, median), target = figures[peer], case.targets.get(peer)
+        ratio = theirs / ours
         verdict = "" if target is None else _verdict(times(target), ratio >= target)
-        rows.append([peer, amount(figures[peer], case.unit), times(ratio), verdict])
+        rows.append([peer, amount(theirs, case.unit), times(ratio), times(median / usual), verdict])
     return [(["", "", ""] if i else lead) + row for i, row in enumerate(rows or [[]])]
 
 
@@ -74,7 +76,7 @@ def mean(ratios: dict[str, float], target: float) -> Row:
     ratio = geometric_mean(ratios.values())
     verdict = _verdict(times(target), ratio >= target)
     name = f"geometric mean of {first} to {last}"
-    return [first[0], name, "", "best automatic peer", "", times(ratio), verdict]
+    return [first[0], name, "", "best automatic peer", "", times(ratio), "", verdict]
 
 
 def growth(case: Case, usual: tuple[float, int], scaled: tuple[float, int]) -> Row:

@@ -1,11 +1,10 @@
 """Training with `nn.fit`, per step.
 
-Our figure is a whole `fit` call divided by its steps, so it includes checking the data, recording
-the model, shuffling, and writing the weights back. Only LLVM's work is cached from the warm-up, as
-JAX's is. JAX runs all its epochs in one jitted `lax.scan`, rolled and unrolled, and the quicker
-counts. The peers have no recording to amortise, so they run fewer epochs. All sides start from the
-same weights, and draw the same row orders from NumPy inside the timed call. The mean losses of the
-first epochs must agree.
+Our figure is a whole `fit` call divided by its steps, so it includes checking the data, shuffling,
+and writing the weights back. The recording and its native code are kept from the warm-up, as JAX's
+are. JAX runs all its epochs in one jitted `lax.scan`, rolled and unrolled, and the quicker counts.
+The peers run fewer epochs, to save time. All sides start from the same weights, and draw the same
+row orders from NumPy inside the timed call. The mean losses of the first epochs must agree.
 """
 
 from collections.abc import Callable
