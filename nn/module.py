@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 import autograd_core as ac
 from autograd_core import Value
 from nn.support import columns, modes
@@ -58,15 +60,14 @@ class Module(modes.Switchable):
         found: list[Value] = []
         for part in parts(self, closed=lists_its_own):
             found += part.weights or (part.thing.parameters() if lists_its_own(part.thing) else ())
-        return ac.leaves(found)
+        return found if ac.are_distinct_leaves(found) else ac.leaves(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """The same, each with the path that leads to it, such as "layers.0.neurons.2.w.1"."""
         named: dict[int, tuple[str, Value]] = {}
         for part in parts(self):
-            for i, weight in enumerate(part.weights):
-                path = part.path if weight is part.thing else f"{part.path}.{i}"
-                named.setdefault(weight.serial, (path, weight))
+            for index, weight in zip(np.ndindex(part.shape), part.weights, strict=False):
+                named.setdefault(weight.serial, (".".join([part.path, *map(str, index)]), weight))
         return list(named.values())
 
     def zero_grad(self) -> None:

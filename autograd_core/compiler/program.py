@@ -16,7 +16,7 @@ from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.record import Outputs, Subject, capturing
 from autograd_core.compiler.passes import derive
-from autograd_core.compiler.passes.derive import gradient_task, value_task
+from autograd_core.compiler.passes.derive import gradient_task, loss_task, value_task
 from autograd_core.compiler.runtime import mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
@@ -28,7 +28,7 @@ from autograd_core.compiler.runtime.paths import (
     naming_row,
     require_same_form,
 )
-from autograd_core.compiler.runtime.shortcut import one_row
+from autograd_core.compiler.runtime.shortcut import many_rows, one_row
 from autograd_core.value import Value, peek
 
 
@@ -81,6 +81,10 @@ def compile(
 
 def _on_sequence(f: Function, padding: Padding, row: Any, *args: Any) -> Any:
     return capturing(f)(padding.sequence(row), *args)
+
+
+def _length(row: Any) -> int | None:
+    return len(row) if type(row) is list else (*np.shape(row), None)[0]
 
 
 class Program:
@@ -194,9 +198,11 @@ class Program:
 
         In a list, the rows may have any lengths.
         """
-        loss: float | None = shortcut.backward(self._recorded, rows, args)
-        if loss is not None:
-            return loss
+        if not self._are_uneven(rows):
+            table, _ = self._rows(rows, "x")
+            loss: float | None = shortcut.backward(self._recorded, loss_task, table, args)
+            if loss is not None:
+                return loss
         shares, count = self._shares(rows, args, "backward")
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
@@ -276,7 +282,7 @@ class Program:
             return False
         if np.ndim(rows[0]) != len(self._x_shape) or not hasattr(rows[-1], "__len__"):
             return False
-        return any(np.shape(row)[:1] != self._x_shape[:1] for row in rows)
+        return any(_length(row) != self._x_shape[0] for row in rows)
 
     def _padded_shares(
         self, rows: Sequence[Any], args: Args, purpose: str
@@ -299,21 +305,14 @@ class Program:
         return known[1]._shares(table, args, purpose)
 
     def _answer(self, query: _Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
-        paths = self._recorded
-        if paths is not None and not (self._has_aux or directions):
-            numbers = one_row(paths, query.task, x, args, False)
-            if numbers is not None:
-                return _Answer(numbers, paths.structure)
         rows, single = self._rows(x, "x")
         for v in directions:
             along, lone = self._rows(v, "v")
             if not lone and (single or len(along) != len(rows)):
                 raise ValueError(f"v has {len(along)} rows, and x must have as many")
-            rows = np.hstack([rows, np.broadcast_to(along, rows.shape)])
-        if paths is not None and single and not self._has_aux:
-            numbers = one_row(paths, query.task, rows[0], args, False, True)
-            if numbers is not None:
-                return _Answer(numbers, paths.structure)
+            rows = np.concatenate([rows, along.repeat(len(rows), 0) if lone else along], axis=1)
+        if answer := self._at_once(query, rows, args, single):
+            return answer
 
         paths, holds = self._current(rows, args)
         if query.one_output:
@@ -336,6 +335,21 @@ class Program:
         return (
             _Answer(table[0], structure, listed[0]) if single else _Answer(table, structure, listed)
         )
+
+    def _at_once(self, query: _Query, rows: Floats, args: Args, single: bool) -> _Answer | None:
+        """The answer by a short cut, if there is one."""
+        paths = self._recorded
+        if paths is None or paths.root is None:
+            return None
+        size, extras = query.size(self._x.size, paths.structure.size), None
+        if single and not (self._has_aux and paths.root.forks):
+            numbers = one_row(paths, query.task, rows[0], args, False, True)
+            if numbers is not None and self._has_aux and query in (_VALUE, _GRADIENT):
+                extras = paths.root.recording.rebuild_extras(numbers[size:].tolist())
+                numbers = numbers[:size]
+        else:
+            numbers = None if self._has_aux else many_rows(paths, query.task, rows, args, size)
+        return None if numbers is None else _Answer(numbers, paths.structure, extras)
 
     def _natively(
         self, query: _Query, paths: Paths, rows: Floats, args: Args, single: bool

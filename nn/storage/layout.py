@@ -26,6 +26,8 @@ class Tensor(NamedTuple):
 
     def read(self) -> Array:
         """The weights' numbers, in shape."""
+        if len(self.rows) == 1:
+            return ac.get_data(self.rows[0]).reshape(self.shape)
         array = np.empty((len(self.rows), len(self.rows[0])))
         for numbers, row in zip(array, self.rows, strict=True):
             numbers[:] = ac.get_data(row)
@@ -50,7 +52,7 @@ class Layout:
         """Make one tensor of each matrix, and note the names that PyTorch would give."""
         for part in found:
             path, thing, prefix = part.path, part.thing, part.path and part.path + "."
-            if part.first != path:
+            if part.first != path or part.weights:
                 continue
             if isinstance(thing, Sequential):
                 for i, place in enumerate(_places(thing.layers)):
@@ -116,15 +118,18 @@ class Layout:
         return _unique((self.name(path), item) for path, item in items)
 
 
-def survey(model: Any, reach: Reach) -> tuple[list[Part], dict[str, Tensor]]:
-    """The model's parts, and each of its lists of weights by path.
+def survey(model: Any, flat: bool) -> tuple[list[Part], dict[str, Tensor]]:
+    """The model's parts, and each of its lists and arrays of weights by path.
 
     A list beyond the attributes counts only if it has a new weight: a helper may list old ones.
+    With `flat` only the attributes count, and each row of an array is a list.
     """
     found: list[Part] = []
     runs: list[tuple[str, Tensor]] = []
     known: set[int] = set()
-    for part in parts(model, reach):
+    for part in (
+        parts(model, Reach.ATTRIBUTES, whole=(list,)) if flat else parts(model, Reach.NAMED)
+    ):
         found.append(part)
         if not (weights := part.weights):
             continue
@@ -133,7 +138,7 @@ def survey(model: Any, reach: Reach) -> tuple[list[Part], dict[str, Tensor]]:
             if known.issuperset(map(id, weights)):
                 continue
             known.update(map(id, weights))
-        runs.append((part.path, Tensor([weights], (len(weights),))))
+        runs.append((part.path, Tensor([weights], part.shape or (1,))))
     return found, _unique(runs)
 
 

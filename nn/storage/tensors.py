@@ -32,7 +32,7 @@ class Contents:
     def __init__(self, model: Module, flat: bool = False) -> None:
         if not isinstance(model, Module):
             raise TypeError(f"the first argument must be an nn.Module, got {model!r:.60}")
-        found, self.tensors = survey(model, Reach.ATTRIBUTES if flat else Reach.NAMED)
+        found, self.tensors = survey(model, flat)
         held = [part for part in found if part.reach < Reach.NAMED]
         self.objects = {
             p.path: p.thing for p in held if p.first == p.path and has_attributes(p.thing)

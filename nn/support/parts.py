@@ -41,9 +41,16 @@ class Part(NamedTuple):
     key: Any
     reach: Reach
     weights: list[Value]
-    """The thing as a list, if it is a weight or a list of distinct weights."""
+    """The thing as a list, if it is a weight, or a list or array of distinct weights."""
     first: str
     """The path at which the thing was first met."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That in which the thing holds its `weights`."""
+        if isinstance(self.thing, np.ndarray):
+            return self.thing.shape
+        return () if isinstance(self.thing, Value) else (len(self.weights),)
 
 
 _ATOMS = frozenset([bool, int, float, str, type(None), ac.Op, ac.Datum])
@@ -53,11 +60,14 @@ _CONTAINERS = (list, Holder, SimpleNamespace, tuple, deque, Mapping, np.ndarray,
 
 
 def parts(
-    root: Any, reach: Reach = Reach.HELD, closed: Callable[[Any], bool] | None = None
+    root: Any,
+    reach: Reach = Reach.HELD,
+    closed: Callable[[Any], bool] | None = None,
+    whole: tuple[type, ...] = (list, np.ndarray),
 ) -> Iterator[Part]:
     """`root` and all under it, depth first. What is `closed`, or was met before, is not entered.
 
-    Lists of weights come whole, so that a million weights do not take a million steps of Python.
+    Lists and arrays of weights come `whole`, so that a million do not take a million steps.
     """
     seen: dict[int, tuple[str, object]] = {}  # Holding each thing keeps its id from being reused.
     waiting: list[list[tuple[str, Any, Any, Any]]] = [[("", root, None, None)], [], []]
@@ -78,9 +88,9 @@ def parts(
             if level and _surrounds(thing, root, owner, key):
                 continue
             seen[id(thing)] = path, thing
-            whole = type(thing) is list and _are_weights(thing)
-            yield _part((path, thing, owner, key, level, thing if whole else [], path))
-            if whole or (closed is not None and thing is not root and closed(thing)):
+            weights = _as_weights(thing) if isinstance(thing, whole) else []
+            yield _part((path, thing, owner, key, level, weights, path))
+            if weights or (closed is not None and thing is not root and closed(thing)):
                 continue
             if not level and isinstance(thing, (set, frozenset)):
                 _refuse_weights(thing, path)
@@ -131,11 +141,13 @@ def _is_container(thing: Any) -> bool:
     return isinstance(thing, _CONTAINERS) or dataclasses.is_dataclass(type(thing))
 
 
-def _are_weights(items: list[Any]) -> bool:
-    first = items[0] if items else None
-    return (
-        isinstance(first, Value) and type(first) is not ac.Datum and ac.are_distinct_leaves(items)
-    )
+def _as_weights(thing: Any) -> list[Value]:
+    """The items of a list or array if they are distinct weights, and otherwise none."""
+    if isinstance(thing, np.ndarray) and thing.dtype == object and thing.ndim:
+        thing = np.asarray(thing).ravel().tolist()
+    first = thing[0] if type(thing) is list and thing else None
+    likely = isinstance(first, Value) and type(first) is not ac.Datum
+    return thing if likely and ac.are_distinct_leaves(thing) else []
 
 
 def _surrounds(thing: Any, root: Any, owner: Any, key: Any) -> bool:

@@ -18,6 +18,7 @@ from autograd_core.compiler.capture.containers import is_a
 
 _HARMLESS = {"autograd_core", "nn", "numpy", "math", "cmath", "builtins", "operator", "_operator"}
 _HARMLESS |= {"functools", "_functools", "itertools", "collections", "types", "abc", "contextlib"}
+_HARMLESS |= {"weakref"}
 _SELF_CONTAINED = _HARMLESS | {
     "scipy",
     "pandas",
@@ -27,7 +28,6 @@ _SELF_CONTAINED = _HARMLESS | {
     "typing",
     "_abc",
 }
-_SELF_CONTAINED |= {"weakref"}
 _TELLTALES = {"random", "default_rng", "open", "input", "load", "loadtxt", "genfromtxt"}
 
 _CLOCKS = ["time", "perf_counter", "monotonic", "process_time", "thread_time", "clock_gettime"]

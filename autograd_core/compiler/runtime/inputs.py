@@ -7,9 +7,13 @@ import numpy as np
 from autograd_core.compiler.runtime.kernel import Floats
 from autograd_core.op import as_float
 
+_FLOAT = np.dtype(np.float64)
+
 
 def as_floats(numbers: Any, name: str) -> Floats:
     """Real numbers in any container, dtype or layout, as a C-ordered array of float64."""
+    if type(numbers) is np.ndarray and numbers.dtype is _FLOAT and numbers.flags.carray:
+        return numbers
     if np.ma.isMaskedArray(numbers) and numbers.mask.any():
         raise ValueError(f"{name} has masked entries; fill or drop them")
     try:

@@ -7,7 +7,6 @@ its price in eager mode, so paths that never repeat cost little more than eager 
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -29,7 +28,7 @@ from autograd_core.compiler.capture.symbolic.control import Plan
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.passes.derive import TaskMaker, loss_task
+from autograd_core.compiler.passes.derive import TaskMaker
 from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices, Kernel, Kernels
 from autograd_core.compiler.runtime.noise import InTurn, Run
@@ -83,12 +82,10 @@ class Path(Known):
             return Kernel(model, made, wide or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
-        if self.recording.draws == 0:
-            direct = partial(Direct, kernel, self.weights, self.recording.feed, self.guards)
-            if task is loss_task and wide and self.leaves:
-                self.mean = self.mean or direct()
-            elif not (wide or kernel.passes or task in self.direct):
-                self.direct[task] = direct()
+        known, draws = self.wide if wide else self.direct, self.recording.draws
+        fits = not kernel.passes and (self.leaves or not kernel.adds_up)
+        if fits and draws is not None and task not in known:
+            known[task] = Direct(kernel, self.weights, self.recording.feed, self.guards, draws)
         return kernel
 
 

@@ -1,6 +1,6 @@
 # cython: infer_types=True, boundscheck=False, wraparound=False, auto_pickle=False
 # cython: warn.unreachable=False
-"""The commonest calls of a program, on a path that it knows: one row, and a batch's gradient.
+"""The commonest calls of a program, on a path that it knows: one row, and a small batch.
 
 At that scale Python's own overhead is most of the time, so Cython compiles this file. Each function
 gives None if the call needs the general route, which also has all the error messages.
@@ -19,6 +19,7 @@ from autograd_core.arrays.runs import address_of
 from autograd_core.compiler.costs import THREAD_WORK
 from autograd_core.compiler.runtime.kernel import Given
 from autograd_core.modes import OPEN, current
+from autograd_core.random import stream
 
 if cython.compiled:
     from cython.cimports.autograd_core.arrays.runs import Runs, floats_of
@@ -34,7 +35,9 @@ _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-u
 _FLOAT = cython.declare(object, np.dtype(np.float64))
 _OPEN = cython.declare(list, OPEN)
 _INFINITY = cython.declare(cython.double, math.inf)
-_BRIEF = 20_000  # So few multiply-adds are over sooner than the GIL could change hands.
+_TWO_THREADS = cython.declare(cython.double, 2 * THREAD_WORK)
+# So few multiply-adds are over sooner than the GIL could change hands.
+_BRIEF = cython.declare(cython.double, 20_000)
 
 
 @cython.cclass
@@ -51,14 +54,14 @@ class Start:
 
 @cython.cclass
 class Known:
-    """The same of a `Path`: where its guards lead, and its kernels for one row and for a mean."""
+    """The same of a `Path`: where its guards lead, and its kernels by task."""
 
     forks = cython.declare(dict, visibility="readonly")
-    direct = cython.declare(dict, visibility="readonly")  # By task.
-    mean = cython.declare(object, visibility="public")
+    direct = cython.declare(dict, visibility="readonly")  # For one row...
+    wide = cython.declare(dict, visibility="readonly")  # ...and for many.
 
     def __init__(self) -> None:
-        self.forks, self.direct, self.mean = {}, {}, None
+        self.forks, self.direct, self.wide = {}, {}, {}
 
 
 def one_row(
@@ -82,7 +85,7 @@ def one_row(
             return None
         passed: cython.Py_ssize_t = -1
         if memory.take_row(x, x.shape if flat else paths.shape):
-            direct.run(memory)
+            direct.run(memory, 1)
             passed = cython.cast(cython.Py_ssize_t, memory.passed[0])
         if passed != direct.guards or not (direct.exact or memory.is_finite()):
             answer = None
@@ -91,44 +94,80 @@ def one_row(
         else:
             answer = memory.copy_results()
         direct.idle.append(memory)
+        if answer is not None:
+            direct.count_draws(1)
         if passed == direct.guards:
             return answer
         path = path.forks.get(passed)
     return None
 
 
-def backward(paths: Start | None, rows: Any, args: tuple[Any, ...]) -> Any:
-    """`Program.backward`, if the rows are clean, stay on the first path, and come out finite."""
-    if paths is None or type(rows) is not _ARRAY or rows.dtype is not _FLOAT:
+def many_rows(
+    paths: Start | None, task: object, rows: Any, args: tuple[Any, ...], columns: cython.Py_ssize_t
+) -> Any:
+    """A task's results for a checked table of rows, if one thread is enough."""
+    direct: Direct | None = _for_rows(paths, task, rows, True)
+    if direct is None or direct.columns != columns or direct.is_shared(len(rows)):
         return None
-    shape: tuple[int, ...] = rows.shape
-    fits = shape and shape[1:] == paths.shape and rows.flags.carray
-    count: cython.Py_ssize_t = shape[0] if fits else 0
-    path: Known | None = _root(paths)
-    direct: Direct | None = None if path is None or count < 2 or path.forks else path.mean
+    memory: _Memory | None = direct.borrow(args)
+    if memory is None:
+        return None
+    results, passed = np.empty((len(rows), columns)), np.empty(len(rows))
+    frame = memory.take_rows(rows)
+    frame.results, frame.passed = address_of(results), address_of(passed)
+    direct.run(memory, len(rows))
+    direct.idle.append(memory)
+    counts: cython.p_double = floats_of(passed)
+    for i in range(len(rows)):
+        if counts[i] != direct.guards:
+            return None
+    if not (direct.exact or _are_finite(results.ravel(), 0, results.size)):
+        return None
+    direct.count_draws(len(rows))
+    return results
+
+
+def backward(paths: Start | None, task: object, rows: Any, args: tuple[Any, ...]) -> Any:
+    """`Program.backward`, for a checked table of rows."""
+    count: cython.Py_ssize_t = len(rows)
+    direct: Direct | None = _for_rows(paths, task, rows, count > 1)
     memory: _Memory | None = None if direct is None else direct.borrow(args)
     if direct is None or memory is None:
         return None
-    if count * direct.work < 2 * THREAD_WORK:
-        memory.take_rows(rows, count)
-        direct.run(memory)
-        sums = memory.sums
+    if direct.is_shared(count):
+        given = Given(direct.weights, memory.tables, direct.positions(count))
+        sums = direct.kernel.add_up(rows, np.arange(count), given)
     else:
-        given = Given(direct.weights, memory.tables)
-        sums = direct.kernel.add_up(rows.reshape(count, -1), np.arange(count), given)
+        memory.take_rows(rows)
+        direct.run(memory, count)
+        sums = memory.sums
     numbers: cython.p_double = floats_of(sums)
     size: cython.Py_ssize_t = direct.trainable
     mean = None
     if not numbers[size + 1] and (direct.exact or _are_finite(sums, 0, size)):
         direct.weights.add_grad(sums, direct.places, 1.0 / count)
+        direct.count_draws(count)
         mean = numbers[size] / count
     direct.idle.append(memory)
     return mean
 
 
 @cython.cfunc
+def _for_rows(paths: Start | None, task: object, rows: Any, wide: cython.bint) -> Direct | None:
+    """The first path's kernel, unless other paths have shown that rows may well leave it."""
+    path: Known | None = _root(paths)
+    if path is None or path.forks or not len(rows):
+        return None
+    direct: Direct | None = (path.wide if wide else path.direct).get(task)
+    assert direct is None or rows.shape[1] == direct.inputs
+    return direct
+
+
+@cython.cfunc
 def _root(paths: Start | None) -> Known | None:
-    if paths is None or (_OPEN and current().detector is not None) or paths.watch.rebound():
+    if paths is None or paths.watch.rebound():
+        return None
+    if _OPEN and not (current().detector is None and current().recorder is None):
         return None
     root: Known | None = paths.root
     return root
@@ -145,19 +184,22 @@ class Direct:
     feed: Any
     tables: Any  # Those for a call without further arguments.
     guards: cython.Py_ssize_t
+    inputs: cython.Py_ssize_t
+    columns: cython.Py_ssize_t
     trainable: cython.Py_ssize_t
+    draws: cython.Py_ssize_t  # How many numbers a row takes from `ac.random`.
     work: cython.double
     exact: cython.bint
-    start: cython.size_t  # The function's address, if it is to be called with the GIL held.
+    start: cython.size_t  # The function's address, if a call is sure to end.
     idle: list[_Memory]
 
-    def __init__(self, kernel: Any, weights: Runs, feed: Any, guards: int) -> None:
+    def __init__(self, kernel: Any, weights: Runs, feed: Any, guards: int, draws: int) -> None:
         self.kernel, self.weights, self.places = kernel, weights, kernel.model.places
         self.feed, self.tables, self.guards = feed, feed.read(()), guards
         self.work, self.exact, self.idle = kernel.work, kernel.exact, []
-        self.trainable = kernel.model.trainable
-        brief = kernel.work < _BRIEF and kernel.bounded and not kernel.adds_up
-        self.start = kernel.start if brief else 0
+        self.inputs, self.columns = kernel.inputs, kernel.columns
+        self.trainable, self.draws = kernel.model.trainable, draws
+        self.start = kernel.start if kernel.bounded else 0
 
     @cython.cfunc
     def borrow(self, args: tuple[Any, ...]) -> _Memory | None:
@@ -175,10 +217,28 @@ class Direct:
         return memory
 
     @cython.cfunc
-    def run(self, memory: _Memory) -> cython.void:
+    def is_shared(self, count: cython.Py_ssize_t) -> cython.bint:
+        """Whether so many rows may be worth a second thread."""
+        return count * self.work >= _TWO_THREADS
+
+    @cython.cfunc
+    def positions(self, count: cython.Py_ssize_t) -> Any:
+        """Where each row starts to draw, if they do."""
+        return stream().position + self.draws * np.arange(float(count)) if self.draws else None
+
+    @cython.cfunc
+    def count_draws(self, count: cython.Py_ssize_t) -> cython.void:
+        if self.draws:
+            stream().position += self.draws * count
+
+    @cython.cfunc
+    def run(self, memory: _Memory, count: cython.Py_ssize_t) -> cython.void:
+        if self.draws:
+            memory.positions = self.positions(count)
+            memory.space.frame.positions = address_of(memory.positions)
         if self.weights.size:
             memory.seen = self.weights.place(memory.weights, self.places, memory.seen)
-        if cython.compiled and self.start:
+        if cython.compiled and self.start and count * self.work < _BRIEF:
             function = cython.cast(freefunc, cython.cast(cython.p_void, self.start))
             function(cython.cast(cython.p_void, memory.frame))
         else:
@@ -195,6 +255,7 @@ class _Memory:
     seen: Any  # Which numbers `weights` holds, as `Runs.place` counts.
     tables: Any
     order: Any
+    positions: Any
     sums: Any
     copy_results: Any
     copy_rest: Any
@@ -241,12 +302,14 @@ class _Memory:
         return True
 
     @cython.cfunc
-    def take_rows(self, rows: Any, count: cython.Py_ssize_t) -> cython.void:
-        frame = self.space.frame
+    def take_rows(self, rows: Any) -> Any:
+        """Point the frame at the rows, and return it."""
+        frame, count = self.space.frame, len(rows)
         if count > len(self.order):
             self.order = np.arange(count, dtype=np.int64)
             frame.order = address_of(self.order)
         frame.rows, frame.count = address_of(rows), count
+        return frame
 
     @cython.cfunc
     def is_finite(self) -> cython.bint:

@@ -50,11 +50,33 @@ def test_other_batches_take_the_general_route():
     dead = ROWS * np.r_[1, -np.ones(11)]
     for rows in ROWS[::2], np.asfortranarray(ROWS), ROWS.astype(np.float32), dead:
         assert_allclose(f.taken(program.backward(rows)), f.by_hand(rows))
-    with pytest.raises(ValueError, match="a bad row"):
-        program.backward(np.vstack([ROWS, -ROWS[:1]]))
+    assert not (program.grad(dead).any() or program.grad(dead).any())
+    for call in program.backward, program.grad:
+        with pytest.raises(ValueError, match="a bad row"):
+            call(np.vstack([ROWS, -ROWS[:1]]))
     with pytest.raises(ValueError, match="recorded on 12 inputs"):
         program.backward(ROWS[:, :11].copy())
     assert not ac.get_grad(f.w).any()
+
+
+def test_draws_and_extras_are_the_same_by_either_route():
+    w = ac.Value(0.5)
+
+    def f(row):
+        y = w * row[0] * ac.random.normal() + ac.random.uniform()
+        return y * y, {"y": y}
+
+    def results(program, plain):
+        ac.random.seed(1)
+        w.grad = 0
+        (value, extras), gradient = program.value_and_grad(ROWS[0])
+        found = [value, extras["y"], *gradient, *plain(ROWS), *plain.grad(ROWS)[:, 0]]
+        found += [plain.backward(ROWS), plain.backward(ROWS[0]), w.grad]
+        return [*found, ac.random.uniform().data]
+
+    programs = ac.compile(f, ROWS[0], has_aux=True), ac.compile(lambda row: f(row)[0], ROWS[0])
+    general = results(*programs)  # A kernel's first call has no short cut.
+    assert_allclose(results(*programs), general, rtol=1e-14)
 
 
 def test_one_row_may_have_any_strides_but_not_any_shape():
@@ -68,8 +90,7 @@ def test_one_row_may_have_any_strides_but_not_any_shape():
 
 
 def test_a_program_within_a_recording_is_still_refused():
-    f = Line()
-    inner = ac.compile(f, ROWS[0])
+    inner = ac.compile(lambda row: row[0] * ac.random.normal(), ROWS[0])
     inner(ROWS[0])
     with pytest.raises(ac.ReplayError, match=r"reads \.data"):
         ac.compile(lambda x: x * inner(ROWS[0]), 1.0)
