@@ -12,7 +12,7 @@ from autograd_core.pictures.folding import Box, View
 from autograd_core.pictures.picture import Picture
 from autograd_core.pictures.style import GRAD, INK, MUTED, NAN, count, text
 from autograd_core.pictures.trace import Node, first_nan
-from autograd_core.tape import Tape, outdated
+from autograd_core.tape import Tape
 
 _LONGEST_HEADING = 22  # Characters, past which a box names its op without the operands.
 _PARALLEL = 4  # Edges between two boxes, or constants into one, past which they are drawn as one.
@@ -55,7 +55,7 @@ class Drawing:
                     self.feeders[box][behind] += 1
                     self.outputs[behind][source] = None
         self.users = Counter(feeder for feeders in self.feeders.values() for feeder in feeders)
-        self.stale = {self.home[node] for node in nodes if node.operands and outdated(node.value)}
+        self.stale = {self.home[node] for node in nodes if node.outdated}
         self.notes = [*view.notes, *self._warnings()]
 
     def picture(self, tape: Tape, direction: str | None) -> Picture:

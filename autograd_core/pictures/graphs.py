@@ -12,12 +12,14 @@ from autograd_core.pictures.drawing import Drawing
 from autograd_core.pictures.homework import Marked, Worksheet
 from autograd_core.pictures.picture import Picture
 from autograd_core.pictures.trace import find, trace
+from autograd_core.support import collector
 from autograd_core.tape import Tape
 from autograd_core.value import Value
 
 _DRAWINGS = {"true": Drawing, "stored": Marked, "blank": Worksheet}
 
 
+@collector.paused()
 def draw(
     root: Value,
     *,

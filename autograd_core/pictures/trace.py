@@ -14,7 +14,7 @@ from autograd_core.modes import Scope
 from autograd_core.pictures import notation, style
 from autograd_core.pictures.formula import RESULT
 from autograd_core.pictures.notation import Phrase, Template
-from autograd_core.tape import Tape
+from autograd_core.tape import Tape, outdated
 from autograd_core.value import Datum, Value
 
 # Nothing else tells an input from a weight, as both are leaves: x, x1, x[0], x_t, y, target...
@@ -35,6 +35,7 @@ class Node:
     scope: Scope | None = None  # Of an operation. A leaf belongs to no scope.
     uses: int = 0
     live: bool = False  # Whether any path between here and where the pass starts is uncut.
+    outdated: bool = False  # Whether an operand's `.data` has changed since this ran.
     binding: int | None = None  # Of a name that is an expression.
 
     def edges(self) -> list[tuple[int, Node, float | None]]:
@@ -94,6 +95,7 @@ def trace(tape: Tape, inputs: Iterable[Any] | None) -> list[Node]:
         node = node_of[value.serial] = Node(name, "operation", value.data, value, grads[i])
         if operands:
             node.operands, node.sources, node.scope = tuple(operands), sources, value.scope
+            node.outdated = outdated(value)
         else:
             node.kind = _leaf_kind(value, named_inputs)
         nodes.append(node)

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import gc
 import os
 import re
 import threading
@@ -10,6 +9,8 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
+
+from autograd_core.support import collector
 
 _OLDEST = (0, 45)
 
@@ -28,18 +29,9 @@ Entry = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 @contextmanager
 def compiling() -> Iterator[None]:
-    """Held while recording or compiling: one thread at a time, and no cycle collection.
-
-    The work makes millions of objects and no cycles, so searching them would be wasted time.
-    """
-    with _lock:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()
+    """Held while recording or compiling: one thread at a time, and no cycle collection."""
+    with _lock, collector.paused():
+        yield
 
 
 class Target(NamedTuple):

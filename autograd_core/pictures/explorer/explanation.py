@@ -18,7 +18,8 @@ from autograd_core.pictures.homework import Worksheet
 from autograd_core.pictures.layout import LayoutError
 from autograd_core.pictures.picture import image
 from autograd_core.pictures.trace import find, trace
-from autograd_core.tape import Tape, outdated
+from autograd_core.support import collector
+from autograd_core.tape import Tape
 from autograd_core.value import Value
 
 _MOST_VALUES, _MOST_EDGES = 200_000, 1_000_000
@@ -31,6 +32,7 @@ _FRAME = """\
 style="position: absolute; top: 0; left: 0; width: 100%; height: 100%; border: 0"></iframe></div>"""
 
 
+@collector.paused()
 def explain(
     root: Value,
     *,
@@ -50,7 +52,7 @@ def explain(
     tape = Tape(root)
     nodes = trace(tape, inputs)
     for node in nodes:
-        if node.operands and outdated(node.value):
+        if node.outdated:
             raise ValueError(
                 f".data has changed since {node.name} was computed (by an optimiser's step?), so "
                 "the numbers would not add up. Run the forward pass again, and explain that"
@@ -92,6 +94,7 @@ class Explanation:
         still = (Worksheet if walk.quiz else Drawing)(walk.nodes, view, walk.digits, wrt=walk.wrt)
         self.picture = still.picture(tape, direction)
 
+    @collector.paused()
     def html(self) -> str:
         """One self-contained page, which needs no kernel and no network."""
         return page(self._walk, self._overview, self._direction)

@@ -66,15 +66,16 @@ def _levels(
     passed: dict[Node, int] = {}  # By operations that are in no unit.
     for node in operations:
         own = unit.get(node)
-        behind = [
-            level[unit[x]] if x in unit else passed[x]
-            for x in node.sources
-            if x.operands and (own is None or unit.get(x) is not own)
-        ]
+        behind = 0
+        for x in node.sources:
+            if (other := unit.get(x)) is None:
+                behind = max(behind, passed.get(x, 0))
+            elif other is not own:
+                behind = max(behind, level[other])
         if own is None:
-            passed[node] = max(behind, default=0)
-        else:
-            level[own] = max(level[own], max(behind, default=0) + 1)
+            passed[node] = behind
+        elif behind >= level[own]:
+            level[own] = behind + 1
     return unit, level
 
 

@@ -8,11 +8,14 @@ from functools import lru_cache
 
 from autograd_core import ops
 from autograd_core.modes import Scope
+from autograd_core.op import Op
 from autograd_core.pictures import notation, style
 from autograd_core.pictures.folding import Paths
+from autograd_core.pictures.notation import Phrase
 from autograd_core.pictures.trace import Node
 
 _LONGEST = 16  # Characters of an expression that still serves as a name.
+_BRACKETS = notation.Slot(0, notation.ATOM)
 _NOUNS = {
     ops.add: "sum",
     ops.subtract: "difference",
@@ -46,22 +49,19 @@ def name_values(nodes: list[Node], paths: Paths, origin: Origins, digits: int) -
         if totals[node.name] > 1:
             seen[node.name] += 1
             node.name += f"#{seen[node.name]}"
-    used = Counter[tuple[Scope | None, str]]()
+    used: dict[tuple[Scope | None, str], int] = {}
     for node in nodes:
         if not node.operands or node.value.label:
             continue
-        start = origin.get(node)
-        name, node.binding = node.in_names(node.definition(), digits)
         if node is nodes[-1]:
-            name, node.binding = "result", notation.ATOM
-        elif len(name) > _LONGEST or "…" in name:
-            name, node.binding = _noun(node, paths[node.scope]), notation.ATOM
-        used[start, name] += 1
-        number = used[start, name] + totals[name]
-        node.name = name
+            phrase = Phrase("result", notation.ATOM)
+        else:
+            phrase = _expression(node, digits) or _noun(node.value.rule, paths[node.scope])
+        key = origin.get(node), phrase.text
+        used[key] = number = used.get(key, totals.get(phrase.text, 0)) + 1
+        node.name, node.binding = phrase
         if number > 1:
-            bracketed = notation.Slot(0, notation.ATOM).hold(node.phrase())
-            node.name, node.binding = f"{bracketed}#{number}", notation.ATOM
+            node.name, node.binding = f"{_BRACKETS.hold(phrase)}#{number}", notation.ATOM
 
 
 def name_scopes(nodes: list[Node], paths: Paths) -> dict[Scope, str]:
@@ -77,11 +77,20 @@ def name_scopes(nodes: list[Node], paths: Paths) -> dict[Scope, str]:
     return names
 
 
-def _noun(node: Node, path: tuple[Scope, ...]) -> str:
-    op = node.value.rule
+def _expression(node: Node, digits: int) -> Phrase | None:
+    """The operation written out, if that is short. Most are ruled out by their operands' names."""
+    if sum([len(x.name) for x in node.sources if x.value is not None]) > _LONGEST:
+        return None
+    phrase = node.in_names(node.definition(), digits)
+    return phrase if len(phrase.text) <= _LONGEST and "…" not in phrase.text else None
+
+
+@lru_cache(maxsize=64)
+def _noun(op: Op, path: tuple[Scope, ...]) -> Phrase:
     word = _NOUNS.get(op) or notation.op_name(op)
     numbers = ",".join(filter(None, (_final_number(scope.name) for scope in path)))
-    return (word if word[0].isalpha() else "value") + f"[{numbers}]" * bool(numbers)
+    name = (word if word[0].isalpha() else "value") + f"[{numbers}]" * bool(numbers)
+    return Phrase(name, notation.ATOM)
 
 
 @lru_cache(maxsize=1024)

@@ -99,9 +99,10 @@ def _data(walk: Walk, overview: Overview) -> dict[str, Any]:
 
     operands, slopes, cut = [], [], []
     for node in walk.operations:
-        for x, number, slope in zip(node.operands, node.numbers(), node.value.slopes, strict=False):
-            operands.append(place.get(x, -1))  # A constant has none, and goes in the slope's stead.
-            slopes.append(number if operands[-1] < 0 else slope or 0.0)
+        for x, slope in zip(node.operands, node.value.slopes, strict=True):
+            operands.append(at := place.get(x, -1))
+            # A constant has no place, and goes in the slope's stead.
+            slopes.append(slope or 0.0 if at >= 0 else x if isinstance(x, float) else x.data)
             cut.append(int(slope is None))
     return {
         "digits": walk.digits,
@@ -127,8 +128,8 @@ def _data(walk: Walk, overview: Overview) -> dict[str, Any]:
             "working": [workings[x] for node in walk.operations for x in walk.workings[node]],
         },
         "steps": {
-            "value": [place[step.node] for step in walk.steps],
-            "position": [step.position for step in walk.steps],
+            "value": [place[node] for node, _ in walk.steps],
+            "position": [position for _, position in walk.steps],
         },
         "ops": [
             {

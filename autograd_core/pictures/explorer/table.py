@@ -37,7 +37,7 @@ class _Writer:
         self.walk = walk
         self.word = "grad" if walk.wrt is None else "tangent"
         self.sums: dict[Node, float] = defaultdict(float)
-        self.waiting = Counter(self._ends(*step)[1] for step in walk.steps if step.position >= 0)
+        self.waiting = Counter(self._ends(*step)[1] for step in walk.steps if step[1] >= 0)
 
     def steps(self) -> Iterator[list[Row]]:
         """The rows of each step."""

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from autograd_core.pictures import folding
 from autograd_core.pictures.explorer import naming
-from autograd_core.pictures.explorer.working import Workings
+from autograd_core.pictures.explorer.working import Working, Workings
 from autograd_core.pictures.trace import Node, carry_forward
 
 COMPUTE, SEED = -1, -2
 
+Step = tuple[Node, int]
+"""Carry a derivative along the edge of the node's operand at a position.
 
-class Step(NamedTuple):
-    """Carry a derivative along the edge of the node's operand at `position`.
-
-    In place of a position, COMPUTE finds the node's value, and SEED sets its derivative to 1.
-    """
-
-    node: Node
-    position: int
+In place of a position, COMPUTE finds the node's value, and SEED sets its derivative to 1.
+"""
 
 
 class Walk:
@@ -34,8 +29,12 @@ class Walk:
         self.origins = naming.origins(self.operations, self.paths)
         naming.name_values(nodes, self.paths, self.origins, digits)
         workings = Workings(digits)
-        self.precision = {node: workings.digits(node) for node in self.operations}
-        self.workings = {node: workings.edges(node) for node in self.operations}
+        self.precision: dict[Node, int] = {}
+        self.workings: dict[Node, list[Working]] = {}
+        for node in self.operations:
+            numbers = node.numbers()
+            self.precision[node] = workings.digits(node, numbers)
+            self.workings[node] = workings.edges(node, numbers)
         if wrt is not None:
             carry_forward(nodes, wrt)
         self.steps = list(self._reverse() if wrt is None else self._forward(wrt))
@@ -43,19 +42,20 @@ class Walk:
     def _reverse(self) -> Iterator[Step]:
         """Back along the tape, which keeps the steps of each scope together."""
         for node in self.operations:
-            yield Step(node, COMPUTE)
-        yield Step(self.nodes[-1], SEED)
+            yield node, COMPUTE
+        yield self.nodes[-1], SEED
         for node in reversed(self.operations):
-            for position, _, _ in node.edges():
-                yield Step(node, position)
+            for position, operand in enumerate(node.operands):
+                if type(operand) is Node and operand.value is not None:
+                    yield node, position
 
     def _forward(self, wrt: Node) -> Iterator[Step]:
         """Each tangent right after its value, from the operands that were computed from `wrt`."""
-        yield Step(wrt, SEED)
+        yield wrt, SEED
         reached = {wrt}
         for node in self.operations:
-            yield Step(node, COMPUTE)
+            yield node, COMPUTE
             for position, operand, _ in node.edges():
                 if operand in reached:
                     reached.add(node)
-                    yield Step(node, position)
+                    yield node, position

@@ -10,12 +10,14 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from autograd_core import ops
 from autograd_core.op import Op
 from autograd_core.pictures import notation
 from autograd_core.pictures.formula import Formula, Rules
 from autograd_core.pictures.notation import Template
 from autograd_core.pictures.trace import Node
 
+_FEWEST_DIGITS = 3  # To which arithmetic must read true, however few are asked for.
 _MOST_DIGITS = 17  # Enough for any float.
 
 
@@ -41,20 +43,23 @@ class Workings:
 
     def __init__(self, digits: int) -> None:
         self._digits = digits
-        self._tolerance = max(5 * 10.0 ** (1 - max(digits, 3)), 1e-12)
+        self._tolerance = max(5 * 10.0 ** (1 - max(digits, _FEWEST_DIGITS)), 1e-12)
         self._known: dict[Hashable, list[_Edge]] = {}
 
-    def digits(self, node: Node) -> int:
+    def digits(self, node: Node, numbers: list[float]) -> int:
         """The digits for the operands in the node's definition."""
         op, arity = node.value.rule, len(node.operands)
         # A user's op may be costly. A long sum is shown by its largest terms, and not in full.
         if not op.builtin or (op.arity < 0 and notation.terms(op, arity)):
             return self._digits
-        return self._enough(op.evaluate, node.numbers()[:-1], node.data) or self._digits
+        # The commonest ops cannot stray past the tolerance, unless terms cancel.
+        mild = op is ops.add and abs(numbers[0]) + abs(numbers[1]) < 8 * abs(node.data)
+        if (mild or op is ops.multiply) and self._digits >= _FEWEST_DIGITS:
+            return self._digits
+        return self._enough(op.evaluate, numbers[:-1], node.data) or self._digits
 
-    def edges(self, node: Node) -> list[Working]:
+    def edges(self, node: Node, numbers: list[float]) -> list[Working]:
         """The working for each operand."""
-        numbers = node.numbers()
         variable = [isinstance(x, Node) and x.value is not None for x in node.operands]
         edges = self._edges(node.value.rule, numbers, variable)
         return [
@@ -68,8 +73,8 @@ class Workings:
         if op.arity < 0:  # Its constants are data, which differ each time and simplify nothing.
             variable = [True] * len(variable)
         key = op, *[None if varies else x for x, varies in zip(numbers, variable, strict=False)]
-        if key in self._known:
-            return self._known[key]
+        if known := self._known.get(key):
+            return known
         rules = Rules(op, numbers, variable)
         edges = [
             _Edge(self._candidates(forms), [] if cut is None else self._candidates([cut]))
@@ -108,7 +113,7 @@ class Workings:
                 found = formula([float(f"{x:.{digits}g}") for x in numbers])
             except Exception:  # A user's op, within a rule, may refuse the rounded numbers.
                 continue
-            both_nan = math.isnan(found) and math.isnan(result)
-            if both_nan or math.isclose(found, result, rel_tol=self._tolerance):
+            close = math.isclose(found, result, rel_tol=self._tolerance)
+            if close or (math.isnan(found) and math.isnan(result)):
                 return digits
         return None
