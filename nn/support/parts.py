@@ -49,7 +49,7 @@ class Part(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         """That in which the thing holds its `weights`."""
         if isinstance(self.thing, np.ndarray):
-            return self.thing.shape
+            return tuple(self.thing.shape)
         return () if isinstance(self.thing, Value) else (len(self.weights),)
 
 

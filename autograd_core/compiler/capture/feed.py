@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_core.arrays.runs import address_of
+
 LARGEST_INTEGER = 2**40  # In data. Sums and small products of such are still exact as floats.
 _SCALARS = (float, int, np.floating, np.integer)
 _UNCHANGING = (*_SCALARS, str, bytes)
@@ -43,7 +45,8 @@ def as_table(thing: Any) -> tuple[NDArray[np.float64], Layout] | None:
         if not containers or not issubclass(kind, (*_SCALARS, np.bool_)):
             return None
         array = np.array(thing, np.float64)
-    numbers = np.require(array, np.float64, ["C", "A"])
+    numbers = np.ascontiguousarray(array, np.float64)
+    numbers = numbers if numbers.flags.aligned else numbers.copy()
     if issubclass(kind, (int, np.integer)) and (abs(numbers) > LARGEST_INTEGER).any():
         return None
     return numbers, Layout(kind, tuple(containers), numbers.shape[1:])
@@ -163,8 +166,8 @@ class Feed:
         for number, place in self._tables.items():
             tables[number] = results[place][0]
             steady &= any(tables[number] is x for x in args)
-        extents = np.array([(table.ctypes.data, table.size) for table in tables], np.int64)
-        found = Tables(extents.ctypes.data, (extents, tables))
+        extents = np.array([(address_of(table), table.size) for table in tables], np.int64)
+        found = Tables(address_of(extents), (extents, tables))
         self._latest = (args, _shapes(args), found) if steady else None
         return found
 

@@ -41,6 +41,7 @@ from autograd_core.random import stream
 from autograd_core.value import Value, link, now, peek
 
 MAX_OPS = 2_000_000
+_SERIAL = operator.attrgetter("serial")
 _LONG = 10**7  # A bound on the trips that is higher than this is as good as none.
 _DETACH = "Compute with the Value itself; v.detach() gives its number without the gradient"
 
@@ -371,14 +372,26 @@ class Recorder:
                 self.captured.append(value)
             return which
 
-        def add_weights(values: Sequence[Any]) -> None:
-            """What `leaf` would do for a neuron's weights, in a few passes that C makes."""
-            older = {x.serial: x for x in values if type(x) is not float and x.serial < self.start}
-            if older and nodes.keys().isdisjoint(older) and places.keys().isdisjoint(older):
-                which = range(len(places), len(places) + len(older))
-                places.update(zip(older, which, strict=True))
-                nodes.update(zip(older, graph.add_leaves(WEIGHT, which), strict=True))
-                self.captured += older.values()
+        def placed(values: Sequence[Value], serials: Sequence[int]) -> Sequence[int]:
+            """`place` for each. Weights that are all new take a few passes that C makes."""
+            which = range(len(places), len(places) + len(values))
+            fresh = dict(zip(serials, which, strict=True))
+            if len(fresh) < len(values) or not places.keys().isdisjoint(fresh):
+                return list(map(place, values))
+            places.update(fresh)
+            self.captured += values
+            return which
+
+        def add_weights(operands: Sequence[Any]) -> None:
+            """What `leaf` would do for a neuron's weights, which are one side of its `dot`."""
+            for side in operands[: len(operands) // 2], operands[len(operands) // 2 :]:
+                first = side[0]
+                if type(first) is float or first.serial >= self.start or first.serial in nodes:
+                    continue
+                serials = [] if float in map(type, side) else list(map(_SERIAL, side))
+                fresh = serials and max(serials) < self.start and nodes.keys().isdisjoint(serials)
+                if fresh and type(which := placed(side, serials)) is range:
+                    nodes.update(zip(serials, graph.add_leaves(WEIGHT, which), strict=True))
 
         def leaf(value: Value) -> int:
             if value is self.position:
@@ -395,7 +408,7 @@ class Recorder:
                 nodes[event.leaf.serial] = passing.node
                 return
             if isinstance(event, _Weights):
-                event.table[:] = list(map(place, event.values))
+                event.table[:] = placed(event.values, list(map(_SERIAL, event.values)))
                 return
             test, guard = Term(graph, translation.nodes([event.condition])[0]), event.guard
             guards.append(guard._replace(size=len(graph), captured=len(self.captured)))
@@ -433,13 +446,18 @@ class _Translation:
                 other(event)
             elif (op := event.rule) is not OPAQUE:
                 if operands := event.operands:
-                    if op is ops.dot:
-                        self._wide(operands)
-                    op = op if op.builtin else self._vet(op)
-                    nodes[event.serial] = graph.apply(op, self.nodes(operands))
+                    behind = self._of_dot(operands) if op is ops.dot else self.nodes(operands)
+                    nodes[event.serial] = graph.apply(op if op.builtin else self._vet(op), behind)
             elif event.serial in self._specials:
                 kind, operands, detail = self._specials[event.serial]
                 nodes[event.serial] = graph.add(kind, self.nodes(operands), detail)
+
+    def _of_dot(self, operands: Sequence[Any]) -> tuple[int, ...]:
+        self._wide(operands)
+        try:  # As a rule each has its node by now, and then C can make the pass.
+            return tuple(map(self._nodes.__getitem__, map(_SERIAL, operands)))
+        except (KeyError, AttributeError):
+            return self.nodes(operands)
 
     def nodes(self, operands: Iterable[Any]) -> tuple[int, ...]:
         nodes, known = [], self._nodes.get

@@ -188,7 +188,7 @@ class Direct:
     columns: cython.Py_ssize_t
     trainable: cython.Py_ssize_t
     draws: cython.Py_ssize_t  # How many numbers a row takes from `ac.random`.
-    work: cython.double
+    work: float
     exact: cython.bint
     start: cython.size_t  # The function's address, if a call is sure to end.
     idle: list[_Memory]
@@ -219,7 +219,7 @@ class Direct:
     @cython.cfunc
     def is_shared(self, count: cython.Py_ssize_t) -> cython.bint:
         """Whether so many rows may be worth a second thread."""
-        return count * self.work >= _TWO_THREADS
+        return bool(count * self.work >= _TWO_THREADS)
 
     @cython.cfunc
     def positions(self, count: cython.Py_ssize_t) -> Any:
