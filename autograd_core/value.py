@@ -19,7 +19,7 @@ from typing import Any, NoReturn, Self, SupportsFloat, TypeAlias
 import cython
 
 from autograd_core import ops, pickling, special
-from autograd_core.arrays import protocols  # The operators need it, for `array * value`.
+from autograd_core.arrays import columns, protocols  # The operators need it, for `array * value`.
 from autograd_core.modes import OPEN, Mode
 from autograd_core.op import Op, as_float
 from autograd_core.ops import add, divide, multiply, negative, power, subtract
@@ -420,6 +420,8 @@ class Value:
     def __format__(self, spec: str) -> str:
         return format(data_of(self), spec) if spec else str(self)
 
+    __pandas_priority__ = 3500  # Above a Series's, so that it leaves an operator to this class.
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)
 
@@ -573,9 +575,10 @@ def _by_table(op: Op, operands: tuple[Any, ...]) -> Value | NotImplementedType:
     """Apply any op by its rules. Gives NotImplemented if an operand is no `Value` or real."""
     for operand in operands:
         if type(operand) is not float and not isinstance(operand, Value):
-            operands = tuple([x if isinstance(x, Value) else as_float(x) for x in operands])
+            given = operands
+            operands = tuple([x if isinstance(x, Value) else as_float(x) for x in given])
             if [x for x in operands if x is None]:
-                return NotImplemented  # type: ignore[no-any-return]
+                return columns.on_column(op, given)  # type: ignore[no-any-return]
             break
     numbers = tuple([x if type(x) is float else peek(x) for x in operands])
     data: float = op._evaluate(numbers)
@@ -626,7 +629,7 @@ def _retry(method: Callable[[float], Value], other: object) -> Value | NotImplem
     number = as_float(other)
     if number is None and isinstance(other, Sequence):  # Python would go on to repeat it.
         raise TypeError(f"arithmetic on a Value needs a number, got a {type(other).__name__}")
-    return NotImplemented if number is None else method(number)
+    return columns.method_on_column(method, other) if number is None else method(number)
 
 
 @cython.cfunc

@@ -131,8 +131,8 @@ def _stacked(f: Callable[[Rows], Any], matrices: Objects, shape: tuple[int, ...]
     if refused:
         recorder.leaked(
             f"factors a matrix of side {side} in scalars",
-            f"Past a side of {_LARGEST_COMPILED} that takes LAPACK, which is for one matrix at a "
-            "time, in code that is captured, and outside no_grad, ac.grad and ac.root",
+            f"Past a side of {_LARGEST_COMPILED} that takes LAPACK, which is for code that is "
+            "captured, outside ac.grad and ac.root",
         )
     with modes.switched(recorder=None) if refused else nullcontext():
         for index in np.ndindex(matrices.shape[:-2]) if result.size else ():

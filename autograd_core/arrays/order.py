@@ -97,15 +97,17 @@ def _quantile(
     if shares.dtype == object or not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError(f"quantiles must be plain numbers from 0 to 1, got {q!r:.60}")
     rows = along(lambda items: _sorted(items)[0], objects(a), axis, keepdims)
-    return handed(each(_between, rows, shares.reshape(shares.shape + (1,) * rows.ndim)))
+    shares = shares.reshape(shares.shape + (1,) * rows.ndim)
+    return handed(each(lambda row, share: between(row.__getitem__, len(row), share), rows, shares))
 
 
-def _between(ordered: list[Any], share: float) -> Any:
-    if not ordered:
+def between(ordered: Callable[[int], Any], count: int, share: float) -> Any:
+    """A quantile of so many items, given the function that finds the one of each rank."""
+    if not count:
         return math.nan
-    whole, fraction = divmod(share * (len(ordered) - 1), 1)
-    low, last = ordered[int(whole)], ordered[-1]
-    result = (1 - fraction) * low + fraction * ordered[int(whole) + 1] if fraction else low
+    whole, fraction = divmod(share * (count - 1), 1)
+    low, last = ordered(int(whole)), ordered(count - 1)
+    result = (1 - fraction) * low + fraction * ordered(int(whole) + 1) if fraction else low
     return ops.where(last != last, last, result)
 
 

@@ -1,7 +1,9 @@
 """Say what to write instead, when code of SciPy's that needs floats has failed on `Value`s."""
 
+import sys
 from collections.abc import Callable
-from traceback import walk_tb
+from itertools import islice
+from traceback import walk_stack, walk_tb
 from typing import Any
 
 import numpy as np
@@ -28,12 +30,30 @@ def call_explaining(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             if package == "scipy":
                 part = module.partition(".")[0]
                 if part in _WAYS_ROUND and _is_about_values(error):
-                    name = f"{frame.f_code.co_name}, of scipy.{part},"
-                    raise TypeError(
-                        f"{name} needs floats, and cannot take Values. {_WAYS_ROUND[part]}"
-                    ) from error
+                    raise _refusal(frame.f_code.co_name, part) from error
                 break
+            if package == "pandas" and "Could not convert Value" in str(error):
+                raise TypeError(
+                    "pandas cannot reduce this Series of Values. Reduce ac.array(series)"
+                ) from error
         raise
+
+
+def refuse_bracketing_solver() -> None:
+    """Raise if one of SciPy's solvers in C is asking whether a `Value` is NaN.
+
+    Its next step is to ask for the float. It would overlook that error, and end in a SystemError.
+    """
+    for frame, _ in islice(walk_stack(sys._getframe()), 7):
+        solver = frame.f_code.co_name in ("bisect", "brenth", "brentq", "ridder")
+        if solver and str(frame.f_globals.get("__name__")).startswith("scipy.optimize"):
+            raise _refusal(frame.f_code.co_name, "optimize")
+
+
+def _refusal(name: str, part: str) -> TypeError:
+    return TypeError(
+        f"{name}, of scipy.{part}, needs floats, and cannot take Values. {_WAYS_ROUND[part]}"
+    )
 
 
 def _is_about_values(error: BaseException) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from autograd_core import functions, ops, special
+from autograd_core.arrays.outside import refuse_bracketing_solver
 from autograd_core.arrays.protocols import (
     UFUNCS,
     Array,
@@ -43,6 +44,8 @@ class Elementwise:
         if method == "__call__" and not options:  # The usual case, with no look at the options.
             types = set(map(type, inputs))
             if types <= _SCALARS:
+                if self.name == "isnan":
+                    refuse_bracketing_solver()
                 return self.scalar(*inputs)
             if Selector not in types:
                 return handed(self._map(inputs), self.dtype)

@@ -7,7 +7,9 @@ forward mode passes through every call, those of a backward pass included.
 import math
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import wraps
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +40,12 @@ class Routine(NamedTuple):
 
     def __call__(self, *operands: Any) -> list[Any]:
         return [self.forward(*operands)]
+
+    def on_each(self, count: int) -> "Routine":
+        """The same for stacks of so many matrices, whose rows follow each other."""
+        if count == 1:
+            return self
+        return Routine(_OnEach(self.forward, count), _OnEach(self.backward, count))
 
 
 class Call(NamedTuple):
@@ -79,6 +87,25 @@ class Call(NamedTuple):
         """The call that does to the tangents what this one is about to do to the numbers."""
         reads, writes = (tuple(b.beside(*suffix) for b in x) for x in (self.reads, self.writes))
         return Call(_Pushed(self.function, len(reads)), self.reads + reads, writes, self.adds)
+
+
+@dataclass(frozen=True)
+class _OnEach:
+    function: Function
+    matrices: int
+
+    def __call__(self, *stacks: Any) -> Any:
+        parts = [linear(lambda x: x.reshape(self.matrices, -1, x.shape[1]), x) for x in stacks]
+        each = [[linear(itemgetter(i), x) for x in parts] for i in range(self.matrices)]
+        return _joined([self.function(*operands) for operands in each])
+
+
+def _joined(results: Sequence[Any]) -> Any:
+    """Matrices one below the other, also within lists or `Dual`s of them."""
+    if isinstance(results[0], np.ndarray):
+        return np.concatenate(results)
+    parts = list(map(_joined, zip(*results, strict=True)))
+    return Dual(*parts) if type(results[0]) is Dual else parts
 
 
 class _Backward(NamedTuple):

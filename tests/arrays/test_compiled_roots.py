@@ -82,6 +82,12 @@ def test_scipys_other_functions_are_named_with_the_way_round(f, message):
         ac.grad(f)([1.0, 2.0])
 
 
+@pytest.mark.parametrize("solver", [optimize.brentq, optimize.bisect])
+def test_scipys_solvers_lead_to_root_outside_a_transform(solver):
+    with pytest.raises(TypeError, match=rf"{solver.__name__}, of scipy.optimize.*ac\.root"):
+        solver(lambda z: z**3 - ac.Value(8.0), 0, 10)
+
+
 def test_scipys_errors_about_plain_numbers_are_left_alone():
     with pytest.raises(ValueError, match="different signs"):
         ac.grad(lambda a: a * optimize.brentq(math.exp, 0, 1))(1.0)

@@ -44,6 +44,13 @@ def in_a_loop(x, t, y):
     return total
 
 
+def stacked(x, t, y):
+    stack = np.stack([kernel(x, t), kernel(2 * x, t)])
+    roots = np.linalg.cholesky(stack, upper=True)
+    solved = np.linalg.solve(stack, y) + np.linalg.solve(kernel(x, t), roots)[..., -1]
+    return np.sum(solved @ y) + np.linalg.slogdet(stack)[1] @ x[:2] + np.linalg.inv(stack)[1, 2, 3]
+
+
 def differences(f, x):
     return np.array([(f(x + h) - f(x - h)) / 2e-6 for h in 1e-6 * np.eye(3)])
 
@@ -51,7 +58,14 @@ def differences(f, x):
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("f", "n"),
-    [(by_cholesky, 50), (by_solve, 70), (lopsided, 40), (in_a_loop, 40), (by_solve, 13)],
+    [
+        (by_cholesky, 50),
+        (by_solve, 70),
+        (lopsided, 40),
+        (in_a_loop, 40),
+        (by_solve, 13),
+        (stacked, 33),
+    ],
 )
 def test_values_and_derivatives_match_numpy_on_floats(f, n):
     arrays = data(n)
@@ -59,11 +73,30 @@ def test_values_and_derivatives_match_numpy_on_floats(f, n):
     value, gradient = program.value_and_grad(x, *arrays)
     assert value == pytest.approx(f(x, *arrays), rel=1e-10)
     assert_allclose(gradient, differences(lambda x: f(x, *arrays), x), rtol=1e-5)
-    if n > 13:
+    if n > 13 and f is not stacked:
         expected = differences(lambda x: program.grad(x, *arrays), x)
         assert_allclose(program.hessian(x, *arrays), expected, rtol=1e-5)
     assert "1 path, native" in repr(program)
     assert not program._paths._stalled
+
+
+def test_the_hessian_through_a_stack():
+    t, y = data(33)
+    scales = np.array([1.0, 2.0])[:, None, None]
+    program = ac.compile(lambda x: np.linalg.solve(kernel(x, t) * scales, y)[:, 4].prod(), X0)
+    assert_allclose(program.hessian(X0), differences(program.grad, X0), rtol=1e-5)
+
+
+def test_a_solution_within_no_grad_is_a_constant():
+    t, y = data(35)
+
+    def f(x):
+        with ac.no_grad():
+            weights = np.linalg.solve(kernel(x, t), y)
+        return weights @ (x[0] * t)
+
+    slope = np.linalg.solve(kernel(1.1 * X0, t), y) @ t
+    assert_allclose(ac.compile(f, X0).grad(1.1 * X0), [slope, 0, 0])
 
 
 def test_rows_and_a_matrix_that_is_not_positive_definite():

@@ -75,8 +75,34 @@ def smoother(x, t, y, k):
     return np.mean((weights @ y / weights.sum(axis=1) - x[1] * y) ** 2)
 
 
+def cumulative(x, t, y, k):
+    hazard = np.cumsum(np.exp(x[0] * y) * 0.01)
+    lines = (x[:2, None] * y).cumsum(axis=1) + np.cumsum(t[:, None] * x, 1).T[1:]
+    return np.sum(np.exp(-hazard) * t) + np.mean(lines**2) + np.cumprod(1 + x[2] * t / 70)[-1]
+
+
+def reshaped(x, t, y, k):
+    weeks = (x[0] * t - y).reshape(-1, 7).mean(axis=1)
+    table = (x[1] * t).reshape(-1, 1) * x
+    flat = np.reshape(table, (3, len(t)))[1] + table.flatten()[::3]
+    return np.sum(weeks**2) + flat @ y + table.T.ravel()[100]
+
+
+def robust(x, t, y, k):
+    gaps = (x[0] * np.exp(-x[1] * t) - y) ** 2
+    return np.sort(gaps)[:50].mean() + np.median(gaps) + np.percentile(gaps * x[2], 90)
+
+
+def reweighted(x, t, y, k):
+    gaps = x[0] * t - y
+    with ac.no_grad():
+        weights = 1 / (1 + gaps**2)
+        scale, later = np.mean(weights), gaps[1:]
+    return np.sum(weights * gaps**2) * scale + later.sum()
+
+
 MODELS = [decay, probit, negative_binomial, survival, mixture, peaks, groups, huber]
-MODELS += [autoregression, smoother]
+MODELS += [autoregression, smoother, cumulative, reshaped, robust, reweighted]
 
 
 @pytest.mark.once
@@ -109,6 +135,16 @@ def test_new_data_of_any_length_and_changed_closures_are_read_afresh():
     np.testing.assert_allclose(given.hessian(X0, t, y, k), ac.hessian(decay)(X0, t, y, k))
 
 
+def test_a_sort_and_a_reshape_follow_the_data():
+    program = ac.compile(robust, X0, *data(60))
+    np.testing.assert_allclose(program.hessian(X0, *data(60)), ac.hessian(robust)(X0, *data(60)))
+    assert program(X0, *data(61)) == pytest.approx(robust(X0, *data(61)))
+    program = ac.compile(reshaped, X0, *data(70))
+    assert program(X0, *data(77)) == pytest.approx(reshaped(X0, *data(77)))
+    with pytest.raises(ValueError, match="reshape"):
+        program(X0, *data(78))
+
+
 def test_a_place_out_of_range_raises():
     t, y, k = data(100)
     program = ac.compile(groups, X0, t, y, k)
@@ -116,8 +152,8 @@ def test_a_place_out_of_range_raises():
         program(X0, t, y, k + 1)
 
 
-def sorts(x, t, y, k):
-    return np.cumsum(x[0] * y)[5] + np.sum(x[1] * t)
+def rolls(x, t, y, k):
+    return np.roll(x[0] * y, 2)[5] + np.sum(x[1] * t)
 
 
 def writes_through_a_view(x, t, y, k):
@@ -151,7 +187,7 @@ def masks_by_values(x, t, y, k):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    "f", [sorts, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
+    "f", [rolls, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
 )
 def test_what_is_no_formula_still_gives_the_eager_answer(f):
     arrays = data(40)

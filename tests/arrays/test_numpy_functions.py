@@ -233,16 +233,16 @@ def test_a_bad_matrix_raises_eagerly_and_compiled(f):
         f(ac.array(map_values(T)).reshape(2, 3))
 
 
-def test_a_large_matrix_is_solved_eagerly_and_a_stack_of_them_is_refused_by_the_compiler():
+def test_a_large_matrix_is_solved_eagerly_and_refused_within_a_compiled_transform():
     a, b = np.random.default_rng(0).normal(size=(60, 60)), np.ones(60)
 
     def f(shift):
-        return np.linalg.solve(a + shift * np.eye(60)[None], b).sum()
+        return np.linalg.solve(a + shift * np.eye(60), b).sum()
 
     inverse = np.linalg.inv(a + np.eye(60))
     assert_allclose(ac.grad(f)(1.0), -b @ inverse @ inverse @ b, rtol=1e-9)
-    with pytest.raises(ac.ReplayError, match=r"side 60.*one matrix at a time"):
-        ac.compile(f, 1.0)
+    with pytest.raises(ac.ReplayError, match=r"side 60.*outside ac.grad"):
+        ac.compile(ac.grad(f), 1.0)
 
 
 def test_linear_algebra_on_plain_numbers_is_numpys():

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core import functions, ops, special
-from autograd_core.compiler.capture.arrays.fields import Fields, is_long, size
+from autograd_core.compiler.capture.arrays.fields import Fields, flattened, is_long, is_one, size
 from autograd_core.compiler.capture.python.indexing import clamped
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Index, Lazy, Reader
@@ -102,6 +102,39 @@ def transpose(work: Fields, a: Any) -> Field:
     return work.moved(field, field.shape[::-1], reversed)
 
 
+def reshape(work: Fields, a: Any, shape: Any) -> Field:
+    field, lengths = work.of(a), list(shape) if type(shape) in (tuple, list) else [shape]
+    lengths = [work.indexer.integer(length, work.origins) for length in lengths]
+    free = [i for i, length in enumerate(lengths) if type(length) is int and length == -1]
+    given = [length for i, length in enumerate(lengths) if i not in free]
+    if len(free) > 1 or any(numbers.sample(length) < 1 for length in given):
+        work.give_up()
+    total, known = size(field.shape), size(given)
+    for length in given:
+        work.recorder.require(value_of(length) >= 1, frozenset())
+    for i in free:
+        lengths[i] = total if is_one(known) else total // known
+    if not (free and is_one(known)):
+        work.same(total, size(lengths))
+
+    def source(index: Index) -> Index:
+        moving = [axis for axis, length in enumerate(lengths) if not is_one(length)]
+        place = flattened(*[tuple([x[axis] for axis in moving]) for x in (index, lengths)])
+        old: list[Any] = [0] * len(field.shape)
+        first, *later = [i for i, length in enumerate(field.shape) if not is_one(length)] or [0]
+        for axis in reversed(later):
+            place, old[axis] = place // field.shape[axis], place % field.shape[axis]
+        old[first] = place
+        return tuple(old)
+
+    return work.moved(field, lengths, source) if field.shape else work.give_up()
+
+
+def ravel(work: Fields, a: Any) -> Field:
+    field = work.of(a)
+    return field if len(field.shape) == 1 else reshape(work, field, -1)
+
+
 def diagonal(work: Fields, a: Any) -> Field:
     field = work.of(a)
     if len(field.shape) != 2:
@@ -178,6 +211,28 @@ def reduced(ufunc: Any, work: Fields, a: Any, axis: Any = None, *, keepdims: boo
     result = work.fold(*FOLDS[ufunc], field, axes)
     keys = tuple([None if i in axes else ALL for i in range(len(field.shape))])
     return subscript(work, result, keys) if keepdims else result
+
+
+def accumulated(ufunc: Any, work: Fields, a: Any, axis: Any = None) -> Field:
+    """`ufunc.accumulate`, over the flattened array unless told."""
+    field = ravel(work, a) if axis is None else work.of(a)
+    axis, (combine, start) = normalize_axis_index(axis or 0, len(field.shape)), FOLDS[ufunc]
+    if field.kind != "O":
+        work.give_up()
+    log, heap = work.control.new_log(work.origins), work.heap
+
+    def line(others: Index) -> None:
+        total = heap.cell(Value(start))
+
+        def step(along: Index) -> None:
+            index = others[:axis] + along + others[axis:]
+            heap.set(total, combine(total.cell_contents, Reader(work.origins)(field, index)))
+            log.write(flattened(index, field.shape), total.cell_contents)
+
+        work.each(field.shape[axis : axis + 1], step)
+
+    work.each(field.shape[:axis] + field.shape[axis + 1 :], line)
+    return work.loaded(log, field.shape)
 
 
 def _count(field: Field, axis: Any) -> Any:

@@ -1,6 +1,7 @@
 """Make `Field`s of operands, combine them element by element, and run loops over them."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple, NoReturn
@@ -9,6 +10,7 @@ import numpy as np
 
 from autograd_core.arrays.protocols import Selector, handed, objects
 from autograd_core.blame import Line
+from autograd_core.compiler.array_calls import Buffer, Call, Routine
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.recorder import Origins
 from autograd_core.compiler.capture.symbolic import forms, numbers
@@ -98,6 +100,14 @@ class Fields:
 
         return Field((length, *grid.layout.row), element, np.dtype(grid.layout.kind).kind)
 
+    def fixed(self, thing: Any) -> Field:
+        """An operand with axes, whose lengths are ints. One that could change takes a guard."""
+        field = self.of(thing)
+        if Number in map(type, field.shape):
+            # In place, so that what is known of where it is stored still holds.
+            field.shape = tuple(map(operator.index, field.shape))
+        return field if field.shape and field.count else self.give_up()
+
     def result(self, field: Field, call: Callable[..., Any], lazily: bool) -> Any:
         """A field as the function gets it: lazy if it is long, and otherwise real."""
         if lazily and any(map(is_long, field.shape)):
@@ -123,10 +133,10 @@ class Fields:
         shape = []
         for axis in range(-max(len(field.shape) for field in fields), 0):
             lengths = [field.shape[axis] for field in fields if len(field.shape) >= -axis]
-            shape.append(reduce(self.same, [n for n in lengths if not _is_one(n)] or [1]))
+            shape.append(reduce(self.same, [n for n in lengths if not is_one(n)] or [1]))
 
         def element(read: Reader, index: Index) -> Value:
-            found: Value = f(*[read(field, _within(index, field.shape)) for field in fields])
+            found: Value = f(*[read(field, within(field.shape)(index)) for field in fields])
             return found
 
         return Field(tuple(shape), element, kind)
@@ -203,6 +213,17 @@ class Fields:
             field.stored = stored = Stored(log, *here)
         return stored.log  # type: ignore[no-any-return]
 
+    def called(self, routine: Routine, shape: Index, *operands: Field) -> Field:
+        """A routine's result, on the rows that have one. The others run eagerly, and raise."""
+        reads = [Buffer(self.store(field).array, _as_matrix(field.shape)) for field in operands]
+        log = self.control.new_log(self.origins)
+        log.write(0, Value(1.0))  # So that it knows its items to be single Values.
+        call = Call(routine, tuple(reads), (Buffer(log.array, _as_matrix(shape)),))
+        self.recorder.store(call, 0.0, 0.0, None)
+        first = log.read(0)
+        self.recorder.require(first == first, frozenset())
+        return self.loaded(log, shape)
+
     def loaded(self, log: Log, shape: Index) -> Field:
         """The field whose elements have just been put in an array."""
         stored = Stored(log, self.recorder.body, self.recorder.body.active)
@@ -217,16 +238,26 @@ def flattened(index: Index, shape: Index) -> Any:
     return place
 
 
+def _as_matrix(shape: Index) -> tuple[int, int]:
+    """A vector is a column, and the matrices of a stack are one below the other."""
+    return (shape[0], 1) if len(shape) == 1 else (math.prod(shape[:-1]), shape[-1])
+
+
 def size(shape: Sequence[Any]) -> Any:
     """The number of elements."""
     return math.prod(shape[1:], start=shape[0]) if shape else 1
 
 
-def _is_one(length: Any) -> bool:
+def is_one(length: Any) -> bool:
+    """Whether an axis is known to have one element."""
     return type(length) is int and length == 1
 
 
-def _within(index: Index, shape: Index) -> Index:
-    """The index into an operand that is broadcast."""
-    own = index[len(index) - len(shape) :]
-    return tuple([0 if _is_one(length) else i for i, length in zip(own, shape, strict=True)])
+def within(shape: Index) -> Callable[[Index], Index]:
+    """The function that gives the index into an operand that is broadcast."""
+
+    def source(index: Index) -> Index:
+        own = index[len(index) - len(shape) :]
+        return tuple([0 if is_one(length) else i for i, length in zip(own, shape, strict=True)])
+
+    return source

@@ -9,14 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core import functions, modes
+from autograd_core import functions, modes, ops
 from autograd_core.arrays import routines
+from autograd_core.arrays.linalg import SlogdetResult
 from autograd_core.arrays.protocols import UFUNCS, Array, Selector
 from autograd_core.arrays.ufuncs import Elementwise
-from autograd_core.compiler.capture.arrays import axes, matrices
+from autograd_core.compiler.capture.arrays import axes, labels, matrices, sorting
 from autograd_core.compiler.capture.arrays.fields import LONG, Fields, size
+from autograd_core.compiler.capture.containers import is_table
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.objects import DataMethod
+from autograd_core.compiler.capture.recorder import uncut
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
@@ -101,6 +104,9 @@ _RULES: dict[Any, Rule] = {
     np.polyval: _along(np.polyval, 1),
     np.sum: partial(axes.reduced, np.add),
     np.prod: partial(axes.reduced, np.multiply),
+    np.cumsum: partial(axes.accumulated, np.add),
+    np.cumprod: partial(axes.accumulated, np.multiply),
+    **{getattr(np, x): getattr(sorting, x) for x in ("sort", "median", "quantile", "percentile")},
     **dict.fromkeys([np.max, np.amax], partial(axes.reduced, np.maximum)),
     **dict.fromkeys([np.min, np.amin], partial(axes.reduced, np.minimum)),
     sum: lambda work, a, /: axes.reduced(np.add, work, a, 0),
@@ -115,11 +121,11 @@ _RULES: dict[Any, Rule] = {
         getattr(np, name): getattr(axes, name)
         for name in (
             *("mean", "var", "std", "average", "diff", "trapezoid", "outer"),
-            *("transpose", "diagonal", "diag", "stack", "column_stack"),
+            *("transpose", "diagonal", "diag", "stack", "column_stack", "reshape", "ravel"),
         )
     },
 }
-_VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag
+_VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag, np.reshape, np.ravel
 _JOINS = np.stack, np.column_stack, np.vstack, np.hstack, np.concatenate, np.array, routines.array
 _CALLABLES = np.ufunc, Op, BuiltinFunctionType, type(np.sum), type(_same), type(functions.sum)
 _ARRAYS = frozenset([Lazy, Data, Grid, np.ndarray, Array, list, tuple])
@@ -138,7 +144,7 @@ class Wholes:
         elif type(f) is BuiltinFunctionType and f.__name__ == "dot":
             f, args = (np.dot, [f.__self__, *args]) if type(f.__self__) is np.ndarray else (f, args)
         operands = [*args, *kwargs.values()]
-        if _ARRAYS.isdisjoint(map(type, operands)) or not isinstance(f, _CALLABLES):
+        if not isinstance(f, _CALLABLES) or not any(map(_is_array, operands)):
             return []
         if f in _JOINS and args and type(args[0]) in (list, tuple):
             operands = list(args[0])
@@ -151,8 +157,14 @@ class Wholes:
         if not (lazy or lapack or _is_worth_a_loop(f, operands)):
             return []
         rule, line = _rule(f), control.line
-        lazily = line not in control.plan.banned
-        if rule is None or not (lazily or lapack) or control.flat or not modes.current().grad:
+        lazily, flowing = line not in control.plan.banned, modes.current().grad
+        cut = not flowing and _computes(f)
+        if (
+            rule is None
+            or not (lazily or lapack)
+            or control.flat
+            or not (flowing or cut or f in _VIEWS)
+        ):
             if rule is not None and control.plan.banned.get(line):
                 control.note(line, "a Value for each element")
             return []
@@ -162,8 +174,21 @@ class Wholes:
         except TypeError:
             return []
         control.joined = True
-        found = rule(work, *args, **kwargs)
-        result = work.result(found, self._on_lazy, lazily) if type(found) is Field else found
+        index = (
+            labels.Labels(work, f, args, kwargs) if any(map(labels.has_labels, operands)) else None
+        )
+
+        def finished(found: Any) -> Any:
+            if type(found) is SlogdetResult:
+                return SlogdetResult(*map(finished, found))
+            if type(found) is not Field:
+                return found
+            field = work.map(ops.detach, found, kind=found.kind) if cut else found
+            return work.result(field, self._on_lazy, lazily)
+
+        with uncut():  # A formula means the same wherever it is read.
+            result = finished(rule(work, *(index.args if index else args), **kwargs))
+        result = index.on(result) if index else result
         if f in _VIEWS and not numbers.is_scalar(result):
             control.heap.freeze(result, work.origins)  # A change would have to show in both.
             if args and type(args[0]) is Lazy:
@@ -178,6 +203,17 @@ class Wholes:
 
     def _on_lazy(self, f: Any, *args: Any) -> Any:
         return (self.call(f, args, {}) or args[0].escape(""))[0]
+
+
+def _computes(f: Any) -> bool:
+    """Whether a function makes a new node for each result, so that `no_grad` cuts them all."""
+    f = _UFUNCS.get(f, f)
+    elementwise = isinstance(f, (np.ufunc, Op)) and f is not np.conjugate
+    return elementwise or f in matrices.RULES or f in (np.sum, np.mean, np.dot, functions.sum)
+
+
+def _is_array(x: Any) -> bool:
+    return type(x) in _ARRAYS or (hasattr(type(x), "iloc") and is_table(x))
 
 
 def _rule(f: Any) -> Rule | None:
@@ -208,7 +244,9 @@ def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
             values = max(values, 1)
         elif type(x) is Grid and x.container is np.ndarray:
             longest = max(longest, int(numbers.sample(x.length)), *x.layout.row)
-        elif type(array := x.real if type(x) is Data else x) is np.ndarray:
+        elif is_table(array := labels.real(x)):
+            longest = longest if labels.numbers_in(array) is None else max(longest, len(array))
+        elif type(array) is np.ndarray:
             longest = max(longest, *array.shape, 0) if array.dtype.kind in "biuf" else longest
         elif isinstance(x, Symbolic) and type(x) is not Number:
             return False
@@ -218,8 +256,8 @@ def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
 
 
 def _is_worth_lapack(operands: list[Any]) -> bool:
-    """Whether the first is one large matrix, and there are `Value`s."""
+    """Whether the first is a large matrix or a stack of those, and there are `Value`s."""
     first = operands[0].real if type(operands[0]) is Data else operands[0]
     shape = first.shape if isinstance(first, (np.ndarray, Lazy)) else ()
-    large = len(shape) == 2 and numbers.sample(shape[0]) > matrices.LARGE
+    large = len(shape) >= 2 and numbers.sample(shape[-1]) > matrices.LARGE
     return large and not {Lazy, Array}.isdisjoint(map(type, operands))

@@ -19,7 +19,7 @@ Index = tuple[Any, ...]
 _DEEPEST, _LARGEST = 100, 20_000  # The formula for one element, in steps.
 TOO_LONG_TO_SPELL = 2000
 _METHODS = {"sum", "mean", "prod", "max", "min", "var", "std", "any", "all", "dot", "clip", "copy"}
-_METHODS |= {"round", "diagonal", "trace"}
+_METHODS |= {"round", "diagonal", "trace", "cumsum", "cumprod", "ravel"}
 
 
 @dataclass(eq=False)
@@ -63,6 +63,7 @@ class Lazy(Symbolic):
     field: Field
     origins: Origins
     call: Callable[..., Any]
+    labels: Any = None  # If eagerly it may be a pandas Series, a table with the same index.
 
     @property
     def shape(self) -> Index:
@@ -75,8 +76,14 @@ class Lazy(Symbolic):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in _METHODS:
+        if name in _METHODS and (self.labels is None or name not in ("var", "std")):
             return partial(getattr(np, name), self)
+        if name == "reshape" and self.labels is None:
+            return lambda shape, *more: self.call(
+                np.reshape, self, (shape, *more) if more else shape
+            )
+        if name == "flatten" and self.labels is None:
+            return lambda: self.call(np.copy, self.call(np.ravel, self.call(np.copy, self)))
         if name in ("T", "ndim", "size"):
             return self.call(np.transpose if name == "T" else getattr(np, name), self)
         self.escape(f"the function uses its `{name}`")
@@ -91,6 +98,7 @@ class Lazy(Symbolic):
             self.escape("the function changes it in place")
         heap.change(self)
         self.field, self.origins = result.field, result.origins
+        self.labels = result.labels
         return self
 
 

@@ -1,0 +1,31 @@
+"""Operators between a `Value` and a column of pandas, which hands them over to the `Value`."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd_core.arrays.protocols import Array, each
+
+_SPELT_OPERATORS = "and", "or", "floor_divide", "remainder"
+_COMPARISONS = "<", "<=", ">", ">=", "==", "!=", "and", "or"
+
+
+def on_column(op: Any, operands: Sequence[Any]) -> Any:
+    """An operator on each item of a pandas Series. For other ops or operands, NotImplemented."""
+    name = getattr(op, "name", "")
+    columns = [x for x in operands if hasattr(x, "__pandas_priority__") and np.ndim(x) == 1]
+    if not columns or (name.isidentifier() and name not in _SPELT_OPERATORS):
+        return NotImplemented
+    from autograd_core.arrays.series import labelled
+
+    items = each(op, *operands)
+    return labelled(items.astype(bool) if name in _COMPARISONS else items.view(Array), columns[0])
+
+
+def method_on_column(method: Any, other: Any) -> Any:
+    """The same, given a bound method such as `value.__radd__`."""
+    plain = method.__name__.replace("__r", "__")
+    order = 1 if plain == method.__name__ else -1
+    return on_column(getattr(operator, plain), (method.__self__, other)[::order])
