@@ -79,7 +79,7 @@ class Halved(Net):
 
 
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_nothing_is_stale(change):
+def test_nothing_is_stale(change, recordings):
     model = Net()
     fit(model)
     model.predict(X)
@@ -88,7 +88,10 @@ def test_nothing_is_stale(change):
     assert_allclose(model.predict(X[:1]), eagerly(model, X[:1]), atol=1e-14)
     assert_allclose(model.predict(X), eagerly(model, X), atol=1e-14)
     twin = copy.deepcopy(model)
-    assert fit(model).loss == fit(twin).loss
+    recordings.clear()
+    history = fit(model)
+    assert bool(recordings) == (change not in (CHANGES["a weight"], CHANGES["all weights"]))
+    assert history.loss == fit(twin).loss
 
 
 def test_another_loss_is_recorded_and_validation_is_without_dropout():
@@ -219,7 +222,7 @@ def test_a_rule_that_keeps_changing_is_followed_but_not_compiled_each_time(credi
 def test_a_native_step_is_seen_by_programs_and_by_older_graphs(credit):
     model = nn.Layer(3, 4, "linear", seed=0)
     weights, program = model.parameters(), ac.compile(model, X[0])
-    program(X[0])
+    program(X[0]), program(X[0])  # The second keeps the weights at hand.
     doubled = [2 * weight for weight in weights]
     credit(costs.CREDIT)
     weights[5].grad = 1.0
