@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import autograd_core as ac
@@ -52,6 +52,8 @@ def test_bulk_access_equals_a_visit_to_each_value(slices):
 
 
 @given(selections)
+@example([slice(0, 20), slice(19, 40)])
+@example([slice(0, 20), slice(20, 40), slice(39, 40)])
 def test_repeats_are_found_across_runs_and_lists(slices):
     everything = pool()
     lists = [everything[part] for part in slices]
