@@ -342,13 +342,15 @@ class Program:
         if paths is None or paths.root is None:
             return None
         size, extras = query.size(self._x.size, paths.structure.size), None
+        numbers = None
         if single and not (self._has_aux and paths.root.forks):
             numbers = one_row(paths, query.task, rows[0], args, False, True)
             if numbers is not None and self._has_aux and query in (_VALUE, _GRADIENT):
                 extras = paths.root.recording.rebuild_extras(numbers[size:].tolist())
                 numbers = numbers[:size]
-        else:
-            numbers = None if self._has_aux else many_rows(paths, query.task, rows, args, size)
+        if numbers is None and not self._has_aux:
+            table = many_rows(paths, query.task, rows, args, not single)
+            numbers = table[0] if single and table is not None else table
         return None if numbers is None else _Answer(numbers, paths.structure, extras)
 
     def _natively(

@@ -135,18 +135,26 @@ class Kernel:
 
     def _run_passes(self, rows: Floats, order: Indices, given: Given, table: Floats) -> Floats:
         """For a kernel that gives one line of a Jacobian at a time."""
-        seeded = np.empty((len(order), self.passes, self.inputs))
-        seeded[:, :, :-1], seeded[:, :, -1] = rows[order, None], np.arange(self.passes)
-        flat = seeded.reshape(-1, self.inputs)
+        flat = self.seeded(rows[order])
         if given.positions is not None:
             given = given._replace(positions=given.positions[order].repeat(self.passes))
         in_place = len(order) == len(rows) and not self.transposed
         lines = (table if in_place else np.empty_like(table[: len(order)])).reshape(len(flat), -1)
         passed = self._fill(flat, np.arange(len(flat)), given, lines)
         if not in_place:
-            matrices = lines.reshape(len(order), self.passes, -1)
-            table[order] = (matrices.mT if self.transposed else matrices).reshape(len(order), -1)
+            table[order] = self.joined(lines)
         return np.asarray(passed.reshape(len(order), -1).min(axis=1))
+
+    def seeded(self, rows: Floats) -> Floats:
+        """Each row once for each pass, followed by the number of that pass."""
+        seeded = np.empty((len(rows), self.passes, self.inputs))
+        seeded[:, :, :-1], seeded[:, :, -1] = rows[:, None], np.arange(self.passes)
+        return seeded.reshape(-1, self.inputs)
+
+    def joined(self, lines: Floats) -> Floats:
+        """The passes' results as a flat Jacobian for each row."""
+        matrices = lines.reshape(-1, self.passes, self.columns)
+        return (matrices.mT if self.transposed else matrices).reshape(len(matrices), -1)
 
     def add_up(self, rows: Floats, order: Indices, given: Given) -> Floats:
         """The task's sums over the rows numbered in `order`."""

@@ -83,7 +83,7 @@ class Path(Known):
 
         kernel = self.kernels.get((task, wide), make)
         known, draws = self.wide if wide else self.direct, self.recording.draws
-        fits = not kernel.passes and (self.leaves or not kernel.adds_up)
+        fits = not (kernel.passes and draws) and (self.leaves or not kernel.adds_up)
         if fits and draws is not None and task not in known:
             known[task] = Direct(kernel, self.weights, self.recording.feed, self.guards, draws)
         return kernel

@@ -80,7 +80,7 @@ def one_row(
     path: Known | None = _root(paths)
     while path is not None and paths is not None:
         direct: Direct | None = path.direct.get(task)
-        memory: _Memory | None = None if direct is None else direct.borrow(args)
+        memory: _Memory | None = None if direct is None or direct.passes else direct.borrow(args)
         if direct is None or memory is None:
             return None
         passed: cython.Py_ssize_t = -1
@@ -103,16 +103,19 @@ def one_row(
 
 
 def many_rows(
-    paths: Start | None, task: object, rows: Any, args: tuple[Any, ...], columns: cython.Py_ssize_t
+    paths: Start | None, task: object, rows: Any, args: tuple[Any, ...], wide: cython.bint
 ) -> Any:
     """A task's results for a checked table of rows, if one thread is enough."""
-    direct: Direct | None = _for_rows(paths, task, rows, True)
-    if direct is None or direct.columns != columns or direct.is_shared(len(rows)):
+    direct: Direct | None = _for_rows(paths, task, rows, wide)
+    if direct is None or not (wide or direct.passes):
+        return None
+    if direct.is_shared(len(rows) * max(direct.passes, 1)):
         return None
     memory: _Memory | None = direct.borrow(args)
     if memory is None:
         return None
-    results, passed = np.empty((len(rows), columns)), np.empty(len(rows))
+    rows = direct.kernel.seeded(rows) if direct.passes else rows
+    results, passed = np.empty((len(rows), direct.columns)), np.empty(len(rows))
     frame = memory.take_rows(rows)
     frame.results, frame.passed = address_of(results), address_of(passed)
     direct.run(memory, len(rows))
@@ -124,7 +127,7 @@ def many_rows(
     if not (direct.exact or _are_finite(results.ravel(), 0, results.size)):
         return None
     direct.count_draws(len(rows))
-    return results
+    return direct.kernel.joined(results) if direct.passes else results
 
 
 def backward(paths: Start | None, task: object, rows: Any, args: tuple[Any, ...]) -> Any:
@@ -159,7 +162,7 @@ def _for_rows(paths: Start | None, task: object, rows: Any, wide: cython.bint) -
     if path is None or path.forks or not len(rows):
         return None
     direct: Direct | None = (path.wide if wide else path.direct).get(task)
-    assert direct is None or rows.shape[1] == direct.inputs
+    assert direct is None or rows.shape[1] + (direct.passes > 0) == direct.inputs
     return direct
 
 
@@ -186,6 +189,7 @@ class Direct:
     guards: cython.Py_ssize_t
     inputs: cython.Py_ssize_t
     columns: cython.Py_ssize_t
+    passes: cython.Py_ssize_t
     trainable: cython.Py_ssize_t
     draws: cython.Py_ssize_t  # How many numbers a row takes from `ac.random`.
     work: float
@@ -197,7 +201,7 @@ class Direct:
         self.kernel, self.weights, self.places = kernel, weights, kernel.model.places
         self.feed, self.tables, self.guards = feed, feed.read(()), guards
         self.work, self.exact, self.idle = kernel.work, kernel.exact, []
-        self.inputs, self.columns = kernel.inputs, kernel.columns
+        self.inputs, self.columns, self.passes = kernel.inputs, kernel.columns, kernel.passes
         self.trainable, self.draws = kernel.model.trainable, draws
         self.start = kernel.start if kernel.bounded else 0
 
