@@ -62,10 +62,11 @@ def gradients(y: Value, xs: Iterable[Value]) -> list[Value]:
             f"gradients has no graph to follow: this {y.op!r} was computed under no_grad, or "
             "detached. Compute it outside no_grad"
         )
-    return _gradients(y, xs)
+    return gradient_graph(y, xs)
 
 
-def _gradients(y: Value, xs: list[Value]) -> list[Value]:
+def gradient_graph(y: Value, xs: list[Value]) -> list[Value]:
+    """`gradients`, without its checks."""
     steps = listing([y, *xs], since=min((x.serial for x in xs), default=now()))
     targets = [steps.position[x.serial] for x in xs]
     active = dependents(steps.operands, targets)
@@ -115,7 +116,7 @@ class _Call:
         return self.ys[0]
 
     def slopes(self, y: Value) -> list[Any]:
-        return _gradients(y, self.xs) if self.symbolic else deltas(y, self.xs)
+        return gradient_graph(y, self.xs) if self.symbolic else deltas(y, self.xs)
 
     def along(self, ys: list[Value], v: Any) -> list[Any]:
         """The tangents of `ys`. An input whose entry of `v` is a plain 0 does not move."""
@@ -197,7 +198,7 @@ def _jacobian(call: _Call) -> Any:
 
 
 def _hessian(call: _Call) -> Any:
-    first = _gradients(call.only_output("hessian"), call.xs)
+    first = gradient_graph(call.only_output("hessian"), call.xs)
     return call.x_structure.blocks(call.x_structure, call.matrix(first))
 
 
@@ -206,7 +207,7 @@ def _jvp(call: _Call, v: Any) -> Any:
 
 
 def _hvp(call: _Call, v: Any) -> Any:
-    first = _gradients(call.only_output("hvp"), call.xs)
+    first = gradient_graph(call.only_output("hvp"), call.xs)
     return call.x_structure.build(call.numbers(call.along(first, v)))
 
 

@@ -19,6 +19,7 @@ _SHARE_ROWS = 8  # The fewest rows that are worth a share.
 _ROW = (10, 0.15, 0.05) if COMPILED else (20, 1.5, 0.5)
 _RECORDING = (3_000, 15, 2)
 _COMPILING = (20_000, 40, 2)
+FORWARD_SHARE = 0.35  # Of a row's price, if only its value is asked for.
 EAGER_STEP = 100
 LONE_ROW = 200  # A row that native code runs by itself, in the midst of others.
 TRACING, COMPILING_RULE = 600, 20_000  # For an update rule.
@@ -43,6 +44,11 @@ def prices(ops: int, eager_ops: int, weights: int) -> Prices:
 def eager_update(weights: int) -> float:
     """The microseconds that an update rule takes on NumPy's arrays."""
     return 40 + 0.01 * weights
+
+
+def longest_pause(row: float) -> int:
+    """How many eager rows it takes for the routing of one more to add little to their time."""
+    return int(25 * LONE_ROW / row)
 
 
 def repays(eager: float, price: float) -> bool:

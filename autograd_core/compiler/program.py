@@ -1,23 +1,19 @@
 """`compile` and `Program`: a function's values and derivatives, from native code."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core import modes
-from autograd_core.arrays.bulk import get_data
 from autograd_core.arrays.runs import Runs
-from autograd_core.calculus import transforms
-from autograd_core.calculus.structure import Structure, flatten, map_values
+from autograd_core.calculus.structure import NUMBER, Structure, flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
-from autograd_core.compiler.capture.record import Outputs, Subject, capturing
-from autograd_core.compiler.passes import derive
+from autograd_core.compiler.capture.record import Subject, capturing
 from autograd_core.compiler.passes.derive import gradient_task, loss_task, value_task
-from autograd_core.compiler.runtime import mean, shortcut
+from autograd_core.compiler.runtime import eager, mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
 from autograd_core.compiler.runtime.padding import Padding
@@ -29,28 +25,7 @@ from autograd_core.compiler.runtime.paths import (
     require_same_form,
 )
 from autograd_core.compiler.runtime.shortcut import many_rows, one_row
-from autograd_core.value import Value, peek
-
-
-class _Query(NamedTuple):
-    """One thing to ask of a function, natively and eagerly. Either way the answer is flat."""
-
-    task: derive.TaskMaker
-    eager: Callable[[Function], Function]  # A transform, for a function of a flat array.
-    size: Callable[[int, int], int]  # Of the answer, from the numbers of inputs and outputs.
-    one_output: bool = False
-
-
-def _value(f: Function) -> Function:
-    return lambda x: get_data(f(list(map(Value, x.tolist()))))
-
-
-_VALUE = _Query(value_task, _value, lambda n, m: m)
-_GRADIENT = _Query(gradient_task, transforms.value_and_grad, lambda n, m: 1 + n, True)
-_JACOBIAN = _Query(derive.jacobian_task, transforms.jacobian, lambda n, m: m * n)
-_HESSIAN = _Query(derive.hessian_task, transforms.hessian, lambda n, m: n * n, True)
-_JVP = _Query(derive.jvp_task, transforms.jvp, lambda n, m: m)
-_HVP = _Query(derive.hvp_task, transforms.hvp, lambda n, m: n, True)
+from autograd_core.value import Value, now
 
 
 class _Answer(NamedTuple):
@@ -156,16 +131,23 @@ class Program:
             numbers = one_row(paths, value_task, x, args, False)
             if numbers is not None:
                 return paths.structure.build(numbers)
-        numbers, structure, extras = self._answer(_VALUE, x, args)
+            if self._is_clean(x) and paths.skips(value_task):
+                found, structure, _ = eager.answer(eager.VALUE, paths, x.tolist(), args)
+                return found[0] if structure is NUMBER else structure.build(np.array(found))
+        numbers, structure, extras = self._answer(eager.VALUE, x, args)
         return (structure.build(numbers), extras) if self._has_aux else structure.build(numbers)
 
     def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:
         """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
-        if not self._has_aux:
-            pair: tuple[Any, Any] | None = one_row(self._recorded, gradient_task, x, args, True)
+        paths = self._recorded
+        if paths is not None and not self._has_aux:
+            pair: tuple[Any, Any] | None = one_row(paths, gradient_task, x, args, True)
             if pair is not None:
                 return pair
-        numbers, _, extras = self._answer(_GRADIENT, x, args)
+            if self._is_clean(x) and paths.skips(gradient_task):
+                found = eager.answer(eager.GRADIENT, paths, x.tolist(), args)[0]
+                return found[0], np.array(found[1:])
+        numbers, _, extras = self._answer(eager.GRADIENT, x, args)
         value = numbers.item(0) if numbers.ndim == 1 else numbers[:, 0].copy()
         gradient = self._x.build(np.ascontiguousarray(numbers[..., 1:]))
         return ((value, extras) if self._has_aux else value), gradient
@@ -177,21 +159,21 @@ class Program:
 
     def jacobian(self, x: Any, *args: Any) -> Any:
         """The gradient in `x` of each output."""
-        numbers, structure, _ = self._answer(_JACOBIAN, x, args)
+        numbers, structure, _ = self._answer(eager.JACOBIAN, x, args)
         return self._blocks(structure, numbers)
 
     def hessian(self, x: Any, *args: Any) -> Any:
         """The second derivatives in `x`."""
-        return self._blocks(self._x, self._answer(_HESSIAN, x, args).numbers)
+        return self._blocks(self._x, self._answer(eager.HESSIAN, x, args).numbers)
 
     def jvp(self, x: Any, v: Any, *args: Any) -> Any:
         """The derivative along `v`, which is shaped like `x`."""
-        numbers, structure, _ = self._answer(_JVP, x, args, [v])
+        numbers, structure, _ = self._answer(eager.JVP, x, args, [v])
         return structure.build(numbers)
 
     def hvp(self, x: Any, v: Any, *args: Any) -> Any:
         """The Hessian times `v`. It fits SciPy's `hessp`."""
-        return self._x.build(self._answer(_HVP, x, args, [v]).numbers)
+        return self._x.build(self._answer(eager.HVP, x, args, [v]).numbers)
 
     def backward(self, rows: Any, *args: Any) -> float:
         """The mean of the function over the rows. Adds its gradient to what it captured.
@@ -236,6 +218,14 @@ class Program:
         shape = *numbers.shape[:-1], structure.size, self._x.size
         return structure.blocks(self._x, numbers.reshape(shape))
 
+    def _is_clean(self, x: Any) -> bool:
+        """Whether `x` is a row as it stands."""
+        return (
+            type(x) is np.ndarray
+            and x.dtype.char == "d"
+            and (x.shape, x.ndim) == (self._x_shape, 1)
+        )
+
     def _rows(self, x: Any, name: str) -> tuple[Floats, bool]:
         """`x` as rows, and whether it was a single one."""
         shape = self._x_shape
@@ -255,7 +245,7 @@ class Program:
         paths = self._paths  # Once, as another thread may record again.
         if not len(rows) or paths.holds_for(args):
             return paths, True
-        self._rent += len(rows) * paths.prices.row
+        self._rent += (len(rows) + paths.skipped()) * paths.prices.row
         _, recording, compiling = paths.prices
         if not costs.repays(self._rent, recording + compiling * (not self._reused)):
             return paths, False
@@ -304,7 +294,7 @@ class Program:
             self._padded = known
         return known[1]._shares(table, args, purpose)
 
-    def _answer(self, query: _Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
+    def _answer(self, query: eager.Query, x: Any, args: Args, directions: Any = ()) -> _Answer:
         rows, single = self._rows(x, "x")
         for v in directions:
             along, lone = self._rows(v, "v")
@@ -313,7 +303,13 @@ class Program:
             rows = np.concatenate([rows, along.repeat(len(rows), 0) if lone else along], axis=1)
         if answer := self._at_once(query, rows, args, single):
             return answer
+        if single and (paths := self._recorded) is not None and paths.skips(query.task):
+            numbers, structure, extras = eager.answer(query, paths, rows[0].tolist(), args)
+            return _Answer(np.array(numbers), structure, extras)
+        return self._by_route(query, rows, args, single)
 
+    def _by_route(self, query: eager.Query, rows: Floats, args: Args, single: bool) -> _Answer:
+        """The answer, with each row taken to its own path or left to eager mode."""
         paths, holds = self._current(rows, args)
         if query.one_output:
             paths.require_one_output("a gradient or Hessian")
@@ -322,21 +318,32 @@ class Program:
             if holds
             else (None, {}, range(len(rows)))
         )
-        structure = paths.structure
+        structure, start, count = paths.structure, 0, 0
         for i in left:
-            with naming_row(i, len(rows)), paths.pricing(), modes.no_grad():
-                numbers, (found, _, extras[i]) = self._eagerly(query, paths.subject, rows[i], args)
+            start, count = start or now(), count + 1
+            if single:
+                paths.back_off(query.task)
+            try:
+                numbers, found, extras[i] = eager.answer(query, paths, rows[i].tolist(), args)
                 if table is None or (paths.root is None and not i):
                     table, structure = np.empty((len(rows), len(numbers))), found
-                require_same_form(structure, found)
-                table[i] = numbers
+                if found is not structure:
+                    require_same_form(structure, found)
+            except Exception:
+                with naming_row(i, len(rows)):  # To enter this for each row would be slow.
+                    raise
+            table[i] = numbers
+        if count:
+            paths.reprice((now() - start) // count, query is not eager.VALUE)
         assert table is not None
         listed = [extras[i] for i in range(len(rows))] if self._has_aux else [None]
         return (
             _Answer(table[0], structure, listed[0]) if single else _Answer(table, structure, listed)
         )
 
-    def _at_once(self, query: _Query, rows: Floats, args: Args, single: bool) -> _Answer | None:
+    def _at_once(
+        self, query: eager.Query, rows: Floats, args: Args, single: bool
+    ) -> _Answer | None:
         """The answer by a short cut, if there is one."""
         paths = self._recorded
         if paths is None or paths.root is None:
@@ -345,7 +352,7 @@ class Program:
         numbers = None
         if single and not (self._has_aux and paths.root.forks):
             numbers = one_row(paths, query.task, rows[0], args, False, True)
-            if numbers is not None and self._has_aux and query in (_VALUE, _GRADIENT):
+            if numbers is not None and self._has_aux and query in (eager.VALUE, eager.GRADIENT):
                 extras = paths.root.recording.rebuild_extras(numbers[size:].tolist())
                 numbers = numbers[:size]
         if numbers is None and not self._has_aux:
@@ -354,7 +361,7 @@ class Program:
         return None if numbers is None else _Answer(numbers, paths.structure, extras)
 
     def _natively(
-        self, query: _Query, paths: Paths, rows: Floats, args: Args, single: bool
+        self, query: eager.Query, paths: Paths, rows: Floats, args: Args, single: bool
     ) -> tuple[Floats, dict[int, Any], Any]:
         """A table of answers, each row's extras, and the rows that are left for eager mode."""
         size, extras = query.size(self._x.size, paths.structure.size), {}
@@ -370,23 +377,8 @@ class Program:
             if not kernel.exact and not np.isfinite(slopes := results[:, kernel.slopes]).all():
                 passed[~np.isfinite(slopes[order]).all(axis=1) & (passed == path.guards)] = DOUBTFUL
             for i in order[passed == path.guards].tolist() if self._has_aux else ():
-                wanted = query in (_VALUE, _GRADIENT)
+                wanted = query in (eager.VALUE, eager.GRADIENT)
                 extras[i] = wanted and path.recording.rebuild_extras(results[i, size:].tolist())
             return passed
 
         return table, extras, paths.route(rows, np.arange(len(rows)), args, run)
-
-    def _eagerly(
-        self, query: _Query, subject: Subject, row: Floats, args: Args
-    ) -> tuple[Floats, Outputs]:
-        calls: list[Outputs] = []
-
-        def flat(inputs: Any) -> Any:
-            calls.append(subject.call(list(inputs), args))
-            if query.one_output:
-                require_same_form(flatten(0.0)[0], calls[0].structure)
-            return calls[0].items[0] if query.one_output else calls[0].items
-
-        answer = query.eager(flat)(*row.reshape(-1, self._x.size))
-        numbers = np.append(*answer) if isinstance(answer, tuple) else np.ravel(answer)
-        return numbers, calls[0]._replace(extras=map_values(peek, calls[0].extras))

@@ -113,6 +113,8 @@ class Paths(Start):
         self._plan, self._watched = Plan(), list[Any]()
         self._waiting: Counter[tuple[Path, int]] = Counter()  # The rows that each guard sent away.
         self._stalled, self._warned = 0.0, False
+        self._pauses: dict[TaskMaker, list[int]] = {}  # Each one's calls to go, and its length.
+        self._skipped = 0
         self.structure: Structure  # Of the function's result.
         self.prices: costs.Prices
         if not self._plant(row, args):
@@ -221,11 +223,12 @@ class Paths(Start):
             passed = run(path, order, Given(path.weights, tables, positions))
             for guard in sorted(set(passed[passed < path.guards].astype(int).tolist())):
                 strays, following = order[passed == guard], None
+                count = len(strays) + (0 if guard in path.forks else self.skipped())
                 if guard < 0:
-                    self.stall(len(strays), _NOT_FINITE if guard == DOUBTFUL else _NO_MEMORY)
+                    self.stall(count, _NOT_FINITE if guard == DOUBTFUL else _NO_MEMORY)
                 else:
                     with naming_row(strays[0], len(rows)), jit.compiling():
-                        following = self._branch(path, guard, rows[strays[0]], args, len(strays))
+                        following = self._branch(path, guard, rows[strays[0]], args, count)
                 pending.append((following, strays))
         return every[np.isin(every, eager)].tolist() if eager else []
 
@@ -287,8 +290,32 @@ class Paths(Start):
         """Learn from the block what an eager row costs, as its loops may have grown longer."""
         start = now()
         yield
+        self.reprice(now() - start)
+
+    def reprice(self, ops: int, derived: bool = True) -> None:
+        """Learn that an eager row has made so many ops, and whether it then differentiated them."""
         weights = len(self.root.captured) if self.root else 0
-        self.prices = self.prices._replace(row=costs.prices(0, now() - start, weights).row)
+        row = costs.prices(0, ops, weights).row
+        self.prices = self.prices._replace(row=row if derived else row * costs.FORWARD_SHARE)
+
+    def back_off(self, task: TaskMaker) -> None:
+        """After a lone row is routed only to run eagerly, let more and more skip `route`."""
+        length = self._pauses.get(task, [0, 0])[1]
+        self._pauses[task] = [min(2 * length + 1, costs.longest_pause(self.prices.row))] * 2
+
+    def skips(self, task: TaskMaker) -> bool:
+        """Whether a lone row that no known path took is to run eagerly at once."""
+        pause = self._pauses.get(task)
+        if pause is None or pause[0] <= 0:
+            return False
+        pause[0] -= 1
+        self._skipped += 1
+        return True
+
+    def skipped(self) -> int:
+        """How many rows have done so since this was last asked. The next row stands for them."""
+        count, self._skipped = self._skipped, 0
+        return count
 
     def stall(self, rows: int, why: str, hopeless: bool = False) -> None:
         """Count rows that run eagerly, and say so once that costs noticeable time."""

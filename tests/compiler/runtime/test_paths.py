@@ -8,6 +8,7 @@ from agreement import assert_close, fates, natively
 
 import autograd_core as ac
 from autograd_core.compiler import costs
+from autograd_core.compiler.runtime.paths import Paths
 
 ROWS = np.random.default_rng(0).normal(size=(200, 12))
 
@@ -66,11 +67,35 @@ def entries(v):
     ids=["with the reason", "a test", "an index"],
 )
 def test_paths_that_do_not_repeat_are_not_compiled_and_warn_once(f, advice, impatient):
-    program = ac.compile(f, ROWS[0])
+    program, rows = ac.compile(f, ROWS[0]), [*ROWS, *-ROWS]
     with pytest.warns(ac.EagerWarning, match=rf"test_paths.py, line \d+: {advice}") as heard:
-        got = [program.grad(row) for row in ROWS]
+        got = [program.grad(row) for row in rows]
     assert len(heard) == 1 and "1 path," in repr(program)
-    assert_close(got, [ac.grad(f)(row) for row in ROWS])
+    assert_close(got, [ac.grad(f)(row) for row in rows])
+
+
+def test_lone_rows_that_keep_running_eagerly_are_seldom_routed(monkeypatch):
+    routed, route = [], Paths.route
+    monkeypatch.setattr(Paths, "route", lambda *args: routed.append(1) or route(*args))
+
+    def f(v):
+        return sum(positives(v))
+
+    program = ac.compile(f, ROWS[0])
+    for row in ROWS:
+        assert_close(np.append(*program.value_and_grad(row)), np.append(*ac.value_and_grad(f)(row)))
+        assert_close(program(row), f(row))
+        assert_close(program.jvp(list(row), row), f(row))
+    assert len(routed) < 30
+    with natively():
+        program.grad(ROWS[0])
+
+
+def test_lone_rows_that_are_not_routed_still_pay_for_their_path():
+    program = ac.compile(lambda v: by_name(v[0]), [1.0])
+    for _ in range(6000):
+        assert program.grad(np.array([-1.0])) == 4
+    assert "2 paths," in repr(program)
 
 
 def test_a_capture_whose_requirement_keeps_failing_is_given_up():

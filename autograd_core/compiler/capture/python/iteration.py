@@ -84,12 +84,13 @@ class Iteration:
         if at is not None and (site in control.large or not (short or of_values)) and captured(0):
             return
         if at is not None and type(length) is int:
-            tally, first = count(), int(of_values and length > 2 * SHORT)
+            line, tally, first = control.line, count(), int(of_values and length > 2 * SHORT)
             trips = (item for item, _ in zip(trips, tally, strict=False))
             control.unroll(islice(trips, first), consume, going)
             if going.cell_contents is True:
                 control.unroll(control.while_small(site, trips, length - first), consume, going)
-            done, stopped = next(tally), first or site in control.large
+            done, stopped, control.line = next(tally), first or site in control.large, line
+            control.note_unrolled(site)
             if going.cell_contents is False or (stopped and done < length and captured(done)):
                 return
         control.note_unrolled(site)
