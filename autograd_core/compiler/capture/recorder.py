@@ -163,7 +163,8 @@ class Recorder:
             events.clear()  # The traceback would keep them all.
             raise RuntimeError(
                 f"recording stopped at its limit of {MAX_OPS:,} operations, at {self.line()}. "
-                "Is there a loop that never ends?"
+                "Is there a loop that never ends, or a long one that cannot be captured? "
+                "None can at a bare prompt, which keeps no source: use a file or a notebook"
             )
         op = event.rule if isinstance(event, Value) else OPAQUE
         if op is not OPAQUE and not op.builtin and self.vet(op) is not op:
