@@ -28,6 +28,7 @@ from autograd_core.compiler.graph import (
     ELEMENT,
     INPUT,
     LOOP,
+    READ,
     POSITION,
     STORE,
     WEIGHT,
@@ -95,6 +96,7 @@ class _Weights(NamedTuple):
 
     values: Sequence[Value]
     table: Any
+    number: int
 
 
 class _Passing(NamedTuple):
@@ -300,7 +302,7 @@ class Recorder:
     def weights(self, values: Sequence[Value]) -> int:
         """The number of a new table that says which captured Value each of these is."""
         self.tables.append(np.zeros(len(values)))
-        self.bodies[0].events.append(_Weights(values, self.tables[-1]))
+        self.bodies[0].events.append(_Weights(values, self.tables[-1], len(self.tables) - 1))
         self._stored = _linked(0.0, [*values, self._stored])
         return len(self.tables) - 1
 
@@ -409,7 +411,9 @@ class Recorder:
                 nodes[event.leaf.serial] = passing.node
                 return
             if isinstance(event, _Weights):
-                event.table[:] = placed(event.values, list(map(_SERIAL, event.values)))
+                event.table[:] = which = placed(event.values, list(map(_SERIAL, event.values)))
+                if which == list(range(which[0], which[0] + len(which))):
+                    translation.counting[event.number] = float(which[0])
                 return
             test, guard = Term(graph, translation.nodes([event.condition])[0]), event.guard
             guards.append(guard._replace(size=len(graph), captured=len(self.captured)))
@@ -437,6 +441,7 @@ class _Translation:
     ) -> None:
         self._graph, self._nodes, self._leaf, self._wide = graph, nodes, leaf, wide
         self._specials, self._vet = recorder._specials, recorder.vet
+        self.counting: dict[int, float] = {}  # The first entry of each table that only counts up.
 
     def add(self, events: list[Any], other: Callable[[Any], None] = lambda _: None) -> None:
         graph, nodes = self._graph, self._nodes
@@ -451,7 +456,11 @@ class _Translation:
                     nodes[event.serial] = graph.apply(op if op.builtin else self._vet(op), behind)
             elif event.serial in self._specials:
                 kind, operands, detail = self._specials[event.serial]
-                nodes[event.serial] = graph.add(kind, self.nodes(operands), detail)
+                if kind is READ and detail in self.counting:
+                    terms = self.nodes([*operands, self.counting[detail]])
+                    nodes[event.serial] = graph.apply(ops.add, terms)
+                else:
+                    nodes[event.serial] = graph.add(kind, self.nodes(operands), detail)
 
     def _of_dot(self, operands: Sequence[Any]) -> tuple[int, ...]:
         self._wide(operands)
