@@ -4,6 +4,7 @@ import ctypes
 import functools
 import operator
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
@@ -20,16 +21,20 @@ THREADS = ctypes.c_int64(1)
 """How many threads a loop that shares itself out may use."""
 
 _count = 0  # Until it is set.
+_helpers: list[int] = []  # The pool's threads, as the system knows them.
 
 
 @functools.cache
 def _pool() -> futures.Executor:
     """Made on first use, as even its class cannot be imported once the main thread has ended."""
-    return futures.ThreadPoolExecutor(_MOST_THREADS, "autograd-core")  # Threads start as needed.
+    return futures.ThreadPoolExecutor(  # Threads start as needed.
+        _MOST_THREADS, "autograd-core", lambda: _helpers.append(threading.get_native_id())
+    )
 
 
 def _after_fork() -> None:
     _pool.cache_clear()
+    _helpers.clear()
     _allowed.cache_clear()
 
 
@@ -82,12 +87,12 @@ def run_all(function: Callable[[int], None], frames: Sequence[int], owner: objec
     if len(frames) == 1:
         function(frames[0])
         return
-    jobs = []
+    jobs, cores = [], _wake_elsewhere()
     try:
         # Once the main thread has ended the pool takes no more, and this thread does it all.
         with suppress(RuntimeError):
             for frame in frames[1:]:
-                jobs.append(_pool().submit(_call, function, frame, owner))
+                jobs.append(_pool().submit(_call, function, frame, cores, owner))
         for frame in [frames[0], *frames[1 + len(jobs) :]]:
             function(frame)
         for job in jobs:
@@ -120,5 +125,29 @@ def run_borrowed(function: Callable[[int], None], frames: Sequence[int]) -> None
                 waiting.pop()
 
 
-def _call(function: Callable[[int], None], frame: int, owner: object) -> None:
+def _wake_elsewhere() -> set[int]:
+    """Keep the pool's threads off this core until they run. Returns the cores to give them back.
+
+    In a virtual machine Linux takes a core that sleeps for a busy one, and so wakes a thread on the
+    core of its waker. The two then take turns there, often for a whole call.
+    """
+    if sys.platform != "linux":
+        return set()
+    cores = os.sched_getaffinity(0)
+    others = cores - {_library().sched_getcpu()}
+    with suppress(OSError):
+        for helper in _helpers if others else ():
+            os.sched_setaffinity(helper, others)
+    return cores
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.PyDLL(None)
+
+
+def _call(function: Callable[[int], None], frame: int, cores: set[int], owner: object) -> None:
+    if cores:
+        with suppress(OSError):
+            os.sched_setaffinity(0, cores)
     function(frame)

@@ -1,6 +1,7 @@
 """The number of threads follows what the process has been granted."""
 
 import os
+import sys
 
 import pytest
 
@@ -27,6 +28,18 @@ def granted(monkeypatch, tmp_path):
     monkeypatch.setattr(module, "_count", 0)
     yield count
     module._allowed.cache_clear()
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
+)
+def test_a_helper_wakes_on_another_core_and_may_then_use_any(monkeypatch):
+    cores, given, seen = os.sched_getaffinity(0), [], []
+    module.run_all(lambda _: None, [0, 1], None)
+    restrict = os.sched_setaffinity
+    monkeypatch.setattr(os, "sched_setaffinity", lambda *x: given.append(x[1]) or restrict(*x))
+    module.run_all(lambda _: seen.append(os.sched_getaffinity(0)), [0, 1], None)
+    assert len(given[0]) == len(cores) - 1 and seen == [cores, cores]
 
 
 def version_1(quota):
