@@ -11,6 +11,8 @@ from autograd_core.value import COMPILED
 # In multiply-adds of native code.
 THREAD_WORK = 3_000_000  # What repays waking a thread.
 CALL_WORK = 2_000_000_000  # What one native call may do before Ctrl-C is heard.
+STRETCH_WORK = 50_000_000  # How long a descent goes before it asks again if threads pay...
+LONG_STEP = 1_000_000  # ...which with steps this long they always do.
 SHARE_WORK = 12_500  # What each share adds to a step of descent, in whole vectors.
 _STEP_WORK, _UPDATE_WORK = 1000, 30  # For such a step, and for each weight in it.
 _SHARE_ROWS = 8  # The fewest rows that are worth a share.
@@ -56,12 +58,25 @@ def repays(eager: float, price: float) -> bool:
     return eager >= 2 * price
 
 
-def shares(batch_size: int, row_work: int, width: int, threads: int) -> int:
-    """Into how many shares to split a step: `work / shares + shares * SHARE_WORK` is then least."""
-    best = math.isqrt(batch_size * row_work // width // SHARE_WORK)
-    return max(1, min(best, threads, batch_size // _SHARE_ROWS))
+class Shares(NamedTuple):
+    """Into how many parts a step of descent is split: for its gradient, and for its update."""
+
+    rows: int
+    weights: int
 
 
-def step_work(batch_size: int, row_work: int, shares: int, weights: int) -> int:
+def shares(batch_size: int, row_work: int, weights: int, width: int, threads: int) -> Shares:
+    """The shares of a step. `work / shares + shares * SHARE_WORK` is then least."""
+
+    def best(work: int) -> int:
+        return min((1 + math.isqrt(1 + 4 * work // width // SHARE_WORK)) // 2, threads)
+
+    rows = min(best(batch_size * row_work), max(1, batch_size // _SHARE_ROWS))
+    # An update's further shares have to fetch their gradient from afar, and so gain less.
+    return Shares(rows, max(rows, best(_UPDATE_WORK * weights // 2)))
+
+
+def step_work(batch_size: int, row_work: int, weights: int, shares: Shares) -> int:
     """The multiply-adds that a native step lasts."""
-    return batch_size * row_work // shares + _UPDATE_WORK * weights + _STEP_WORK
+    update = _UPDATE_WORK * weights // shares.weights
+    return batch_size * row_work // shares.rows + update + _STEP_WORK

@@ -58,9 +58,9 @@ def deadline():
 def checked_passes(monkeypatch):
     """Check the graph that each pass is given, and the one that it makes."""
 
-    def checked_products(recording, weights):
+    def checked_products(recording, *sizes):
         check(recording.graph, [*recording.outputs, *recording.extras, recording.passed])
-        model = find_products(recording, weights)
+        model = find_products(recording, *sizes)
         check(model.graph, [*model.outputs, *model.extras, model.passed])
         return model
 

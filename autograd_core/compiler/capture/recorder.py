@@ -28,8 +28,8 @@ from autograd_core.compiler.graph import (
     ELEMENT,
     INPUT,
     LOOP,
-    READ,
     POSITION,
+    READ,
     STORE,
     WEIGHT,
     Graph,
@@ -412,7 +412,7 @@ class Recorder:
                 return
             if isinstance(event, _Weights):
                 event.table[:] = which = placed(event.values, list(map(_SERIAL, event.values)))
-                if which == list(range(which[0], which[0] + len(which))):
+                if type(which) is range:
                     translation.counting[event.number] = float(which[0])
                 return
             test, guard = Term(graph, translation.nodes([event.condition])[0]), event.guard

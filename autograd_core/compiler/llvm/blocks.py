@@ -39,7 +39,7 @@ class BlockWriter:
     def __init__(self, lanes: VectorLanes, schedule: Schedule, layout: Layout, within: bool):
         self.lanes, self.f = lanes, lanes.f
         self.schedule, self.graph, self.slots = schedule, schedule.graph, schedule.slots
-        self.layout, self.places, self.tile = layout, layout.places, layout.tile
+        self.layout, self.places, self.tile = layout, layout.lookups.places, layout.tile
         self.within = within
         self._origins: dict[tuple[str, str, int], str] = {}
 

@@ -12,10 +12,16 @@ from itertools import chain
 from autograd_core import ops
 from autograd_core.compiler.graph import View
 from autograd_core.compiler.llvm.ir import Function, Int, Module
-from autograd_core.compiler.llvm.lanes import Lanes, Mask
-from autograd_core.compiler.passes.products import padded
+from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.passes.products import ALIGNMENT, padded
 
 _MOST_ROWS = 8  # Each row of a panel takes an address register.
+_THIN = 4  # An outer product with so few rows does not repay transposing its other vector.
+
+
+def room(length: int) -> int:
+    """The room for a vector in the scratch: an odd number of cache lines, so as to use all sets."""
+    return padded(length) | ALIGNMENT
 
 
 @dataclass
@@ -87,11 +93,12 @@ def _parts(f: Function, count: int, most: int) -> Iterator[tuple[Int, int]]:
 class Matrices:
     """The matrix kernels of one module, whose slots are `tile` numbers apart.
 
-    A vector is passed as a table of the offsets of its slots.
+    A vector is passed as a table of the offsets of its slots. `full` promises that the rows of
+    data reach into the tile's last register.
     """
 
-    def __init__(self, module: Module, tile: int) -> None:
-        self.module, self.tile = module, tile
+    def __init__(self, module: Module, tile: int, full: bool = False) -> None:
+        self.module, self.tile, self.full = module, tile, full
         self.width = module.target.width
         self.breadth = module.target.registers // 8  # Vectors across the widest panel.
         self.accumulators = module.target.registers * 3 // 4
@@ -138,6 +145,8 @@ class Matrices:
                 for row, height in _parts(f, view.rows, self._height(breadth)):
                     panel.write(row, height, loop.index, breadth)
             done = loop.index
+            if self.full and self.tile % span == 0:
+                break
 
     def _product_across_rows(self, lanes: Lanes, view: View) -> None:
         f = lanes.f
@@ -184,7 +193,38 @@ class Matrices:
         )
         if lanes is None:
             return name
-        f, pitch = lanes.f, padded(view.columns)
+        if self.tile > 1 and view.rows <= _THIN:
+            self._outer_across_data(lanes, view)
+        else:
+            self._outer_across_columns(lanes, view)
+        return name
+
+    def _outer_across_data(self, lanes: Lanes, view: View) -> None:
+        f, width, zero = lanes.f, self.width, lanes.constant(0.0)
+        whole = f.let(f"and i64 %count, {-width}")
+        rest, last = f.sub("%count", whole), view.columns - 1
+        with f.loop(view.rows) as row, f.loop(view.columns, step=width) as column:
+            picks = [f.min(f.add(column.index, j), last) for j in range(width)]
+            left = f.at("%slots", f.load("%left", row.index))
+            rights = [f.at("%slots", f.load("%right", pick)) for pick in picks]
+            with f.loop(whole, step=width) as loop:
+                x = lanes.load(left, loop.index)
+                sums = [loop.carry(lanes.real, zero) for _ in rights]
+                for right, total in zip(rights, sums, strict=True):
+                    y = lanes.load(right, loop.index)
+                    loop.update(total, lanes.intrinsic("fmuladd", x, y, total))
+            with f.loop(rest, step=width) as loop:
+                mask, sums = lanes.first(rest), [loop.carry(lanes.real, total) for total in sums]
+                x = lanes.load_first(f.at(left, whole), mask)
+                for right, total in zip(rights, sums, strict=True):
+                    y = lanes.load_first(f.at(right, whole), mask)
+                    loop.update(total, lanes.intrinsic("fmuladd", x, y, total))
+            cell = f.at("%matrix", f.add(f.mul(row.index, view.row_stride), column.index))
+            before = f.select("%adds", lanes.real, lanes.load(cell), zero)
+            lanes.store(lanes.apply(ops.add, before, _sums_of(lanes, sums)), cell)
+
+    def _outer_across_columns(self, lanes: Lanes, view: View) -> None:
+        f, pitch = lanes.f, room(view.columns)
         self.gather(f, "%slots", "%right", view.columns, "%scratch", "%count")
         panel = _Panel(
             lanes,
@@ -199,12 +239,12 @@ class Matrices:
         for row, height in _parts(f, view.rows, self._height(min(vectors, self.breadth))):
             for vector, breadth in _parts(f, vectors, self.breadth):
                 panel.write(row, height, f.mul(vector, self.width), breadth)
-        return name
 
     def gather(self, f: Function, slots: str, table: str, size: int, out: str, rows: Int) -> None:
         """Copy a vector out of its slots, so that each row of data has it in one padded line."""
         if self.tile > 1:
-            self.transpose(f, slots, table, 1, size, rows, out, padded(size))
+            whole = f.let(f"and i64 {f.add(rows, self.width - 1)}, {-self.width}")
+            self.transpose(f, slots, table, 1, size, whole, out, room(size))
             return
         with f.loop(size) as loop:
             f.store(f.load(slots, f.load(table, loop.index)), out, loop.index)
@@ -236,23 +276,43 @@ class Matrices:
 
 def _write_transpose(lanes: Lanes) -> None:
     f, width = lanes.f, lanes.width
-    last = f.sub("%lines", 1)
+    last, whole = f.sub("%lines", 1), f.let(f"and i64 %length, {-width}")
+
+    def write(square: list[str], across: Int) -> None:
+        span = 1
+        while span < width:  # Exchange ever larger off-diagonal blocks.
+            for i in range(width):
+                if not i & span:
+                    square[i], square[i + span] = _exchanged(
+                        lanes, square[i], square[i + span], span
+                    )
+            span *= 2
+        address = f.at("%out", f.add(f.mul(across, "%pitch"), down.index))
+        for vector in square:
+            lanes.store(vector, address)
+            address = f.at(address, "%pitch")
+
     with f.loop("%lines", step=width) as down:
         picks = [f.load("%table", f.min(f.add(down.index, i), last)) for i in range(width)]
         lines = [f.at("%source", f.mul(pick, "%scale")) for pick in picks]
-        with f.loop("%length", step=width) as across:
-            mask: Mask = lanes.first(f.sub("%length", across.index))
-            square = [lanes.load_first(f.at(line, across.index), mask) for line in lines]
-            span = 1
-            while span < width:  # Exchange ever larger off-diagonal blocks.
-                keep = [width + j - span if j & span else j for j in range(width)]
-                for i in range(width):
-                    if not i & span:
-                        a, b = square[i], square[i + span]
-                        square[i] = lanes.shuffle(a, b, keep)
-                        square[i + span] = lanes.shuffle(a, b, [j + span for j in keep])
-                span *= 2
-            address = f.at("%out", f.add(f.mul(across.index, "%pitch"), down.index))
-            for vector in square:
-                lanes.store(vector, address)
-                address = f.at(address, "%pitch")
+        with f.loop(whole, step=width) as across:
+            write([lanes.load(start, across.index) for start in lines], across.index)
+        with f.when(f.test(whole, "ne", "%length")):
+            mask = lanes.first(f.sub("%length", whole))
+            write([lanes.load_first(f.at(start, whole), mask) for start in lines], whole)
+
+
+def _exchanged(lanes: Lanes, a: str, b: str, span: int) -> tuple[str, str]:
+    """Two vectors, once the odd runs of `span` lanes in one have changed places with the even."""
+    keep = [lanes.width + j - span if j & span else j for j in range(lanes.width)]
+    return lanes.shuffle(a, b, keep), lanes.shuffle(a, b, [j + span for j in keep])
+
+
+def _sums_of(lanes: Lanes, vectors: list[str]) -> str:
+    """The sum of each vector's lanes, side by side."""
+    span = 1
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [lanes.apply(ops.add, *_exchanged(lanes, a, b, span)) for a, b in pairs]
+        span *= 2
+    return vectors[0]

@@ -12,7 +12,6 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autograd_core import ops
 from autograd_core.compiler.array_calls import Call
@@ -27,6 +26,7 @@ from autograd_core.compiler.llvm.interpreter import (
 )
 from autograd_core.compiler.llvm.ir import Function, Int, place, pointer
 from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.lookups import Lookups
 from autograd_core.compiler.passes.products import padded
 
 LARGEST_ARRAY = 1 << 29  # In numbers. A row that needs a longer array runs eagerly.
@@ -52,7 +52,7 @@ class Array(ctypes.Structure):
 class Layout:
     """Where the functions of one kernel find things. `width` rows share a vector."""
 
-    places: NDArray[np.int64]  # Of the captured Values among the weights.
+    lookups: Lookups
     width: int
     tile: int  # How far apart the slots are.
     words: int = 0  # The size of the slots.
@@ -132,6 +132,8 @@ class Memory:
     def read(self, kind: Kind, name: Any, index: Register) -> Register:
         """A `READ`, `LOAD` or `GATHER`."""
         by_row = kind is LOAD and self.layout.width > 1
+        if index.wide and kind is GATHER:
+            return Register(self.layout.lookups.read(self.lanes, index.name), Spread.ANY)
         if index.wide:
             return Register(self._read_each(kind, name, index, by_row), Spread.ANY)
         source = self._source(kind, name, self._first(index))
@@ -147,7 +149,7 @@ class Memory:
             sources = [self._source(kind, name, number) for number in numbers]
             return lanes.joined([self.scalar.load(x, by_row * i) for i, x in enumerate(sources)])
 
-        if index.spread is Spread.ANY or kind is GATHER:
+        if index.spread is Spread.ANY:
             return lane_by_lane()
         start, length = self._extent(kind, name)
         first = self._first(index)
@@ -174,18 +176,16 @@ class Memory:
                 lanes.store(lanes.apply(ops.where, mask, number, lanes.load(target)), target)
             return
         condition = condition or lanes.constant(1.0)
+        where = index.name if index.wide else lanes.splat(index.name)
         if kind is SCATTER:  # All rows share the sums, so a lane without one must add nothing.
             condition = lanes.apply(ops.logical_and, condition, lanes.first("%count"))
-        where = index.name if index.wide else lanes.splat(index.name)
+            self.layout.lookups.add(lanes, lanes.number(where), number, condition)
+            return
         registers = [lanes.number(x) for x in (where, number, condition)]
         with f.loop(lanes.width) as loop:
             at, term, holds = (lanes.lane(x, loop.index) for x in registers)
             with f.when(scalar.mask(holds)):
-                if kind is SCATTER:
-                    target = f.at("%sums", self._place(f.whole(at)))
-                    scalar.store(scalar.apply(ops.add, scalar.load(target), term), target)
-                else:
-                    scalar.store(term, self._target(name, f.whole(at)), loop.index)
+                scalar.store(term, self._target(name, f.whole(at)), loop.index)
 
     def write_run(self, name: Hashable, index: Register, numbers: str, mask: str) -> None:
         """The `STORE`s of one row's trips, which are in the lanes, at places that rise by one."""
@@ -233,15 +233,10 @@ class Memory:
     def _source(self, kind: Kind, name: Any, index: str) -> str:
         f = self.f
         if kind is GATHER:
-            return f.at("%weights", self._place(index))
+            return f.at("%weights", self.layout.lookups.place(f, index))
         start, length = self._extent(kind, name)
         entry = f.at(start, f.mul(index, 1 if kind is READ else self.layout.width))
         return f.select(f.test(index, "ult", length), "ptr", entry, pointer(_ZEROS.ctypes.data))
-
-    def _place(self, index: str) -> str:
-        f, places = self.f, self.layout.places
-        index = f.select(f.test(index, "ult", len(places)), "i64", index, 0)
-        return f.load(pointer(places.ctypes.data), index)
 
     def _target(self, name: Hashable, index: str) -> str:
         """Where an entry is, once the array has grown to hold it."""

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from autograd_core.compiler.graph import PRODUCT, WEIGHTS
 from autograd_core.compiler.llvm.ir import Function, Module
-from autograd_core.compiler.llvm.matrices import Matrices
+from autograd_core.compiler.llvm.lookups import clear
+from autograd_core.compiler.llvm.matrices import Matrices, room
 from autograd_core.compiler.llvm.memory import Layout
 from autograd_core.compiler.passes.derive import Task
-from autograd_core.compiler.passes.products import ALIGNMENT, padded
+from autograd_core.compiler.passes.products import ALIGNMENT
 from autograd_core.compiler.passes.schedule import OuterSum, Schedule
 
 
@@ -20,9 +21,9 @@ class ProductsWriter:
         graph = schedule.graph
         work = [(graph.details[node], schedule.uses.get(node, 1)) for node in graph.nodes(PRODUCT)]
         work += [(outer.view, outer.uses) for outer in schedule.outers]
-        sizes = [padded(max(view.rows, view.columns)) * self._tile(uses) for view, uses in work]
+        sizes = [room(max(view.rows, view.columns)) * self._tile(uses) for view, uses in work]
         self._scratch = layout.reserve(max(sizes, default=0))
-        self._uncleared: set[int] = set()
+        self._lookups, self._uncleared = layout.lookups, set[int]()
 
     def clear_sums(self, f: Function, task: Task, trainable: int) -> None:
         """Zero the sums, except matrices that outer products alone fill."""
@@ -31,6 +32,10 @@ class ProductsWriter:
             for view, _, _ in task.outers
         }
         places, scatters = sorted(task.sums), WEIGHTS in task.graph.arrays()
+        if self._lookups.pages:
+            dense = [*spans.items(), *[(place, 1) for place in places], (trainable, ALIGNMENT)]
+            self._lookups.clear(f, [range(start, start + size) for start, size in dense])
+            return
         spans = {
             start: size
             for start, size in sorted(spans.items())
@@ -40,8 +45,7 @@ class ProductsWriter:
         done = 0
         for start, size in [*spans.items(), (trainable + ALIGNMENT, 0)]:
             if start > done:
-                arguments = f"ptr {f.at('%sums', done)}", "i8 0", f"i64 {8 * (start - done)}"
-                f.call("llvm.memset.p0.i64", *arguments, "i1 false")
+                clear(f, f.at("%sums", done), start - done)
             done = start + size
         self._uncleared = set(spans)
 
@@ -49,12 +53,12 @@ class ProductsWriter:
         """Compute a `PRODUCT` node."""
         view, uses = self.schedule.graph.details[node], self.schedule.uses.get(node, 1)
         f.call(
-            Matrices(self.module, self._tile(uses)).product(view),
+            self._matrices(uses).product(view),
             f"ptr {f.at('%weights', view.offset)}",
             "ptr %slots",
             self._table(self.schedule.vectors[node]),
             f"ptr {f.at('%slots', self.schedule.slots[node] * self.tile)}",
-            *self._room(f, uses),
+            *self._rest(f, uses),
         )
 
     def outer(self, outer: OuterSum, f: Function) -> None:
@@ -65,20 +69,23 @@ class ProductsWriter:
         if view.column_stride != 1:
             view, left, right = view.transposed(), right, left
         f.call(
-            Matrices(self.module, self._tile(uses)).outer(view),
+            self._matrices(uses).outer(view),
             f"ptr {f.at('%sums', view.offset)}",
             "ptr %slots",
             self._table(left),
             self._table(right),
-            *self._room(f, uses),
+            *self._rest(f, uses),
             f"i1 {adds}",
         )
+
+    def _matrices(self, uses: int) -> Matrices:
+        return Matrices(self.module, self._tile(uses), full=uses > 1)
 
     def _tile(self, uses: int) -> int:
         """To a kernel, the uses that one row makes of a matrix are like the rows of a tile."""
         return self.tile if uses == 1 else self.schedule.pitch(uses)
 
-    def _room(self, f: Function, uses: int) -> tuple[str, str]:
+    def _rest(self, f: Function, uses: int) -> tuple[str, str]:
         return f"ptr {f.at('%slots', self._scratch)}", f"i64 {'%count' if uses == 1 else uses}"
 
     def _table(self, nodes: Sequence[int]) -> str:

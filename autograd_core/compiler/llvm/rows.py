@@ -4,11 +4,10 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
-
 from autograd_core.compiler.graph import LOOP, PRODUCT, WEIGHTS
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.lookups import Lookups
 from autograd_core.compiler.llvm.matrices import Matrices
 from autograd_core.compiler.llvm.memory import Layout, Memory
 from autograd_core.compiler.llvm.products import ProductsWriter
@@ -45,6 +44,7 @@ class Frame(ctypes.Structure):
 _PART_PARAMETERS = ", ".join([*MEMORY, "i64 %count", "i1 %later"])  # Later than the first tile.
 _FUNCTION_CALLS = 24  # LLVM's time per instruction grows with the size of a function.
 _TILE_VECTORS = 4  # Registers of rows in a tile, to spread the cost of adding to a gradient.
+_LARGE_MATRIX = 4096  # One whose gradient outgrows the nearest cache has tiles twice as long.
 _TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
 
 
@@ -63,12 +63,15 @@ class RowsWriter:
         # one register's work then fills the time that another's waits.
         self.width = self.tile = ALIGNMENT if wide else 1
         if wide and views and self._arrays <= {WEIGHTS}:  # An array has one vector's lanes.
-            self.tile = max(_TILE_VECTORS * module.target.width, self.width)
+            large = any(view.rows * view.columns > _LARGE_MATRIX for view, _, _ in task.outers)
+            self.tile = max(_TILE_VECTORS * (1 + large) * module.target.width, self.width)
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
                 self.tile //= 2
         self.matrices = Matrices(module, self.tile)
-        self.layout = Layout(model.places.astype(np.int64), self.width, self.tile)
+        self.layout = Layout(Lookups(model.places), self.width, self.tile)
         self.layout.reserve(schedule.size * self.tile)
+        if task.sums and WEIGHTS in self._arrays:
+            self.layout.lookups.use_marks(model.trainable + ALIGNMENT)
         self.products = ProductsWriter(module, schedule, self.layout)
         self.stages = StagesWriter(module, schedule, self.layout)
 

@@ -18,18 +18,18 @@ from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.graph import CONSTANT, LOOP, STORE, WEIGHT, Graph, Kind, View
 from autograd_core.compiler.passes.prune import prune
 
-ALIGNMENT = 8  # Numbers in a cache line and in the widest vector. A matrix's lines are padded so.
+ALIGNMENT = 8  # Numbers in a cache line and in the widest vector.
 
 _FEWEST_TERMS = 3  # A shorter sum must round as it does eagerly.
 _FEWEST_ENTRIES = {WEIGHT: 16, CONSTANT: 64}  # A smaller matrix is quicker as scalar code.
-_CACHED_ENTRIES = 50_000
+_NEAREST_CACHE = 4096  # In numbers.
 
 _Nodes = tuple[int, ...]
 
 
-def padded(count: int) -> int:
-    """`count`, rounded up to the alignment."""
-    return -(-count // ALIGNMENT) * ALIGNMENT
+def padded(count: int, unit: int = ALIGNMENT) -> int:
+    """`count`, rounded up to a whole number of units."""
+    return -(-count // unit) * unit
 
 
 @dataclass
@@ -68,8 +68,8 @@ class _Matrix(NamedTuple):
     uses: list[list[_Sum]]  # For each vector that it meets, the sum that each row makes.
 
 
-def find_products(recording: Recording, captured: int) -> Model:
-    """Rewrite the weighted sums of a recording as entries of matrix products."""
+def find_products(recording: Recording, captured: int, width: int = ALIGNMENT) -> Model:
+    """Rewrite the weighted sums of a recording as products, for vectors of this width."""
     graph, roots = recording.graph, [*recording.outputs, *recording.extras, recording.passed]
     if graph.straight:
         graph = graph.copy()
@@ -78,7 +78,7 @@ def find_products(recording: Recording, captured: int) -> Model:
         copies = prune(recording.graph, graph, roots, long_sums=False)
         roots = [copies[node] for node in roots]
     one = graph.constant(1.0)
-    layout = _Layout(captured)
+    layout = _Layout(captured, width)
     sums = _weighted_sums(graph, roots, one)
     placed = [(layout.place_weights(m), m) for m in _matrices(graph, sums, WEIGHT)]
     trainable = layout.place_lone_weights()
@@ -169,8 +169,8 @@ def _matrices(graph: Graph, sums: list[_Sum], kind: Kind) -> list[_Matrix]:
 class _Layout:
     """Hands out room in the weight buffer."""
 
-    def __init__(self, weights: int) -> None:
-        self._size = 0
+    def __init__(self, weights: int, width: int) -> None:
+        self._size, self._width = 0, width
         self.places = np.full(weights, -1, np.intp)
         self.pieces: list[NDArray[np.float64]] = []
 
@@ -196,14 +196,20 @@ class _Layout:
 
     def _allot(self, rows: int, columns: int) -> tuple[View, NDArray[np.intp]]:
         """Room for a matrix, whichever way round needs less padding."""
+        down, across = self._pitch(columns, rows), self._pitch(rows, columns)
         # One that outgrows the cache goes row by row if it can, as products read it so.
-        allowance = 1.1 if rows * columns > _CACHED_ENTRIES else 1
-        if padded(rows) * columns * allowance <= padded(columns) * rows:
-            size, strides = padded(rows) * columns, (1, padded(rows))
+        allowance = 1.1 if rows * columns > 8 * _NEAREST_CACHE else 1
+        if down * columns * allowance <= across * rows:
+            size, strides = padded(down * columns), (1, down)
         else:
-            size, strides = padded(columns) * rows, (padded(columns), 1)
+            size, strides = padded(across * rows), (across, 1)
         cells = np.add.outer(np.arange(rows) * strides[0], np.arange(columns) * strides[1])
         return View(self._grow(size), rows, columns, *strides), cells
+
+    def _pitch(self, lines: int, length: int) -> int:
+        pitch = padded(length, self._width)
+        # Lines that start a multiple of 256 bytes apart would crowd into a few sets of the cache.
+        return pitch + self._width * (pitch % 32 == 0 and lines * pitch > _NEAREST_CACHE)
 
     def _grow(self, size: int) -> int:
         self.pieces.append(np.zeros(size))

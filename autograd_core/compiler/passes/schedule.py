@@ -125,7 +125,7 @@ class Schedule:
 
     def pitch(self, uses: int) -> int:
         """How far apart the results are of a product that stands for so many."""
-        return -(-uses // self.width) * self.width
+        return padded(uses, self.width)
 
     def _in_slots(self, nodes: Sequence[int]) -> list[int]:
         """The nodes, with each constant or weight replaced by a copy that can have a slot."""

@@ -64,7 +64,8 @@ class Workspace:
         self.slots = aligned(kernel.layout.words)
         self.weights = aligned(len(kernel.model.buffer))
         self.weights[:] = kernel.model.buffer
-        self.sums = aligned(kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0)
+        sums = kernel.model.trainable + ALIGNMENT if kernel.adds_up else 0
+        self.sums = aligned(kernel.layout.lookups.room(sums))[:sums]
         self.row, self.order = np.zeros(kernel.inputs), np.zeros(1, np.int64)
         self.results, self.passed = np.zeros(kernel.columns), np.zeros(1)
         self._words = {name: address(array) for name, array in vars(self).items()}
@@ -204,7 +205,8 @@ class Kernels:
     _kept: ClassVar["dict[Kernels, None]"] = {}
 
     def __init__(self, recording: Recording, weights: int) -> None:
-        self.model = find_products(recording, weights)
+        target = jit.host()
+        self.model = find_products(recording, weights, target.width if target else ALIGNMENT)
         self._definitions = recording.definitions
         self.made: dict[Hashable, Kernel] = {}
 

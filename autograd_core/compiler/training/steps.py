@@ -1,25 +1,24 @@
-"""Write the loop over batches: gradient, then update rule, on any number of threads.
-
-A step has phases, and each phase has a fixed number of shares. A thread claims a share with an
-atomic exchange, its own first, and waits only for shares that another thread is working on. So
-one thread alone can finish, and the result depends on the number of shares but never on timing.
-"""
+"""Write the loop over batches: gradient, then update rule, on any number of threads."""
 
 import ctypes
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial, reduce
 
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
-from autograd_core.compiler.graph import CONSTANT, Graph
+from autograd_core.compiler.costs import Shares
+from autograd_core.compiler.graph import CONSTANT, INPUT, Graph
 from autograd_core.compiler.llvm import ir, rows
-from autograd_core.compiler.llvm.ir import Function, Int, Module
+from autograd_core.compiler.llvm.ir import Function, Int
 from autograd_core.compiler.llvm.lanes import Lanes, Mask
+from autograd_core.compiler.llvm.lookups import PAGE, clear
 from autograd_core.compiler.llvm.vector_math import VectorLanes
-from autograd_core.compiler.passes.products import ALIGNMENT, Model
+from autograd_core.compiler.passes.products import ALIGNMENT
+from autograd_core.compiler.training import team
+from autograd_core.compiler.training.team import SPACING
 from autograd_core.op import Op
 
 
@@ -45,14 +44,9 @@ class Frame(ctypes.Structure):
     )
 
 
-SPACING = 16  # Words between things that different threads write, to keep cache lines apart.
-FAILED, FINISHED, CLAIMS = 0, SPACING, 2 * SPACING
-"""Places in `signals`, which starts as zeros: one more than the step that failed, the number of
-shares done, and for each share the next phase in which it can be claimed."""
-
 _LOSS, _MISSES, _SQUARES = 0, 1, 2  # Places in a share's sums, after the gradient.
-_SPINS = 2000
 _FLUSH_STEPS = 64
+_TOTAL, _WEIGHT = 5, 6  # Among the inputs of an `Update`.
 _AHEAD = 96  # How many weights ahead the update prefetches.
 
 
@@ -73,64 +67,69 @@ class Update:
         """Equal for two rules only if the same native code serves both."""
         return self.graph.key(), *self.results, self.settings
 
+    @property
+    def rests(self) -> bool:
+        """Whether it leaves alone a weight that has no gradient, as plain descent does."""
+        graph, zeros = self.graph, {_TOTAL}
+        varies = dependents(graph.operands, graph.nodes(INPUT)[_TOTAL:])
+        for node, behind in enumerate(graph.operands):
+            others = [x for x in behind if x not in zeros]
+            scales = graph.kinds[node] in (ops.multiply, ops.negative) and len(others) < len(behind)
+            if scales and not any(varies[x] for x in others):
+                zeros.add(node)
+        weight, *state = self.results
+        moves = graph.kinds[weight] in (ops.add, ops.subtract) and not state
+        return moves and graph.operands[weight][0] == _WEIGHT and graph.operands[weight][1] in zeros
+
 
 class StepsWriter:
-    """Writes `descend` into a module that already has `rows`."""
+    """Writes `descend` into a module that already has `rows`.
 
-    def __init__(self, module: Module, model: Model, update: Update, shares: int, width: int):
-        self.module, self.size, self.update = module, model.trainable, update
-        self.shares, self.row_width, self.pitch = shares, width, len(model.buffer)
+    `partly` says that some of the weights are held fixed.
+    """
+
+    def __init__(
+        self, writer: rows.RowsWriter, update: Update, shares: Shares, partly: bool
+    ) -> None:
+        self.module, self.lookups, self.row_width = (
+            writer.module,
+            writer.layout.lookups,
+            writer.width,
+        )
+        self.size, self.pitch = writer.model.trainable, len(writer.model.buffer)
+        self.update, self.shares, self.partly = update, shares.weights, partly
+        self.gradients = shares.rows
         phases = [self._gradient, *([self._norm] if update.clips else []), self._update]
-        for write in phases:
-            f = module.function(write.__name__[1:] + "_phase", "ptr %frame, i64 %step, i64 %share")
+        names = [write.__name__[1:] + "_phase" for write in phases]
+        for name, write in zip(names, phases, strict=True):
+            f = self.module.function(name, "ptr %frame, i64 %step, i64 %share")
             f.unpack(Frame, "%frame")
             write(f)
-        self._descend([write.__name__[1:] + "_phase" for write in phases])
+        self._descend(names)
 
     def _descend(self, phases: list[str]) -> None:
         f = self.module.function("descend", "ptr %frame")
         f.unpack(Frame, "%frame")
+
+        def run(name: str, share: Int) -> None:
+            f.call(name, "ptr %frame", f"i64 {step.index}", f"i64 {share}")
+
         with f.loop("%steps") as step:
             for i, name in enumerate(phases):
-                arguments = "ptr %frame", f"i64 {step.index}"
-                if self.shares == 1:
-                    f.call(name, *arguments, "i64 0")
-                    continue
                 phase = f.add(f.mul(step.index, len(phases)), i)
-                with f.loop(self.shares) as turn:
-                    share = f.let(f"urem i64 {f.add('%thread', turn.index)}, {self.shares}")
-                    with f.when(self._claim(f, share, phase)):
-                        f.call(name, *arguments, f"i64 {share}")
-                        f.let(f"atomicrmw add ptr {f.at('%signals', FINISHED)}, i64 1 release")
-                self._wait(f, f.mul(f.add(phase, 1), self.shares))
-            with f.when(f.test(_signal(f, FAILED), "ne", 0)):
+                team.share_out(f, self.shares, phase, partial(run, name))
+            with f.when(team.has_failed(f)):
                 f.leave()
 
     @staticmethod
-    def _claim(f: Function, share: Int, phase: Int) -> str:
-        claim = f.at("%signals", f.add(f.mul(share, SPACING), CLAIMS))
-        swap = f.let(f"cmpxchg ptr {claim}, i64 {phase}, i64 {f.add(phase, 1)} acquire monotonic")
-        return f.let(f"extractvalue {{i64, i1}} {swap}, 1")
-
-    @staticmethod
-    def _wait(f: Function, finished: Int) -> None:
-        done = f.fresh()
-        with f.loop(sys.maxsize) as spin:
-            with f.when(f.test(_signal(f, FINISHED), "sge", finished)):
-                f.do(f"br label {done}")
-                f.label(f.fresh())
-            if sys.platform != "win32":
-                # The thread that we wait for may need this very core.
-                with f.when(f.test(spin.index, "sgt", _SPINS)):
-                    f.call("sched_yield", returns="i32")
-        f.do(f"br label {done}")
-        f.label(done)
-
-    def _portion(self, f: Function, total: Int, unit: int) -> tuple[Int, Int]:
+    def _portion(f: Function, shares: int, total: Int, unit: int) -> tuple[Int, Int]:
         """Where this share of `total` things starts and stops, in whole units but for the last."""
         units = f.div(f.add(total, unit - 1), unit)
-        cuts = [f.div(f.mul(units, f.add("%share", i)), self.shares) for i in (0, 1)]
+        cuts = [f.div(f.mul(units, f.add("%share", i)), shares) for i in (0, 1)]
         return f.min(f.mul(cuts[0], unit), total), f.min(f.mul(cuts[1], unit), total)
+
+    def _own_weights(self, f: Function) -> tuple[Int, Int]:
+        return self._portion(f, self.shares, self.size, PAGE if self.lookups.pages else ALIGNMENT)
 
     @staticmethod
     def _batch(f: Function) -> tuple[Int, Int]:
@@ -143,14 +142,16 @@ class StepsWriter:
 
     def _gradient(self, f: Function) -> None:
         first, count = self._batch(f)
-        start, stop = self._portion(f, count, self.row_width)
+        with f.when(f.test("%share", "sge", self.gradients)):
+            f.leave()
+        start, stop = self._portion(f, self.gradients, count, self.row_width)
         frame = f.at("%frames", f.mul("%share", SPACING))
         for name in "order", "positions":
             f.store(f.at(f"%{name}", f.add(first, start)), frame, ir.place(rows.Frame, name), "ptr")
         f.store(f.sub(stop, start), frame, ir.place(rows.Frame, "count"))
-        with f.when(f.test(start, "eq", stop)):  # A short last batch leaves some shares empty.
-            arguments = f"ptr {self._sums(f, '%share')}", "i8 0", f"i64 {8 * self.size}"
-            f.call("llvm.memset.p0.i64", *arguments, "i1 false")
+        if not self.lookups.pages:
+            with f.when(f.test(start, "eq", stop)):  # A short last batch leaves some shares empty.
+                clear(f, self._sums(f, "%share"), self.size)
         f.call("rows", f"ptr {frame}")
 
     def _total(self, lanes: Lanes, sums: list[str], place: Int) -> str:
@@ -161,26 +162,66 @@ class StepsWriter:
         return total
 
     @staticmethod
-    def _trained(lanes: Lanes, place: Int) -> Mask:
+    def _trained(lanes: Lanes, place: Int, kept: str, otherwise: str | None = None) -> str:
+        """`kept` in the lanes whose weights are trained. Elsewhere `otherwise`, or else zeros."""
         f, kind = lanes.f, lanes.of("i8")
         address = f.let(f"getelementptr i8, ptr %trained, i64 {place}")
         flags = f.let(f"load {kind}, ptr {address}, align 1")
-        # In the sign bits, which are what AVX selects by, the mask takes one instruction.
         flags = f.let(f"sext {kind} {flags} to {lanes.bits}")
-        return Mask(f.let(f"icmp slt {lanes.bits} {flags}, zeroinitializer"))
+        if otherwise is None:
+            bits = f.let(f"bitcast {lanes.real} {lanes.number(kept)} to {lanes.bits}")
+            return f.let(
+                f"bitcast {lanes.bits} {f.let(f'and {lanes.bits} {bits}, {flags}')} to {lanes.real}"
+            )
+        # In the sign bits, which are what AVX selects by, the mask takes one instruction.
+        mask = Mask(f.let(f"icmp slt {lanes.bits} {flags}, zeroinitializer"))
+        return lanes.apply(ops.where, mask, kept, otherwise)
+
+    def _sum_over_weights(self, lanes: Lanes, term: Callable[[Int, str], str], rests: str) -> str:
+        """Add up `term(place, gradient)` over the vectors of this share's weights.
+
+        On the condition `rests`, pages that have no gradient are left out.
+        """
+        f, sums = lanes.f, [self._sums(lanes.f, share) for share in range(self.gradients)]
+
+        def add_up(first: str, start: Int, count: Int, sources: list[str]) -> str:
+            with f.loop(count, step=lanes.width) as loop:
+                place, total = f.add(start, loop.index), loop.carry(lanes.real, first)
+                if self.shares > 1:  # These were last used by other cores, and are slow to come.
+                    for source in sources:
+                        f.prefetch(f.at(source, f.add(loop.index, _AHEAD)), to_write=False)
+                    f.prefetch(f.at("%weights", f.add(place, _AHEAD)), to_write=True)
+                found = term(place, self._total(lanes, sources, loop.index))
+                loop.update(total, lanes.apply(ops.add, total, found))
+            return total
+
+        start, stop = self._own_weights(f)
+        if not self.lookups.pages:
+            sources = [f.at(own, start) for own in sums]
+            return lanes.sum(add_up("zeroinitializer", start, f.sub(stop, start), sources))
+        zeros = self.module.array([0] * PAGE)
+        with f.loop(stop, start, PAGE) as page:
+            total, first = page.carry(lanes.real, "zeroinitializer"), page.index
+            marks = [self.lookups.is_marked(f, own, f.div(first, PAGE)) for own in sums]
+            sources = [
+                f.select(mark, "ptr", f.at(own, first), zeros)
+                for mark, own in zip(marks, sums, strict=True)
+            ]
+            idle = rests
+            for mark in marks:
+                idle = f.select(mark, "i1", "false", idle)
+            count = f.select(idle, "i64", 0, f.min(f.sub(stop, first), PAGE))
+            page.update(total, add_up(total, first, count, sources))
+        return lanes.sum(total)
 
     def _norm(self, f: Function) -> None:
         lanes = Lanes(f, self.module.target.width)
-        sums = [self._sums(f, share) for share in range(self.shares)]
-        start, stop = self._portion(f, self.size, ALIGNMENT)
-        with f.loop(stop, start, lanes.width) as loop:
-            squares = loop.carry(lanes.real, "zeroinitializer")
-            total = self._total(lanes, sums, loop.index)
-            grad = lanes.apply(
-                ops.where, self._trained(lanes, loop.index), total, lanes.constant(0)
-            )
-            loop.update(squares, lanes.intrinsic("fmuladd", grad, grad, squares))
-        f.store(lanes.sum(squares), self._sums(f, "%share"), self.size + _SQUARES, "double")
+
+        def square(place: Int, grad: str) -> str:
+            return self._trained(lanes, place, lanes.apply(ops.multiply, grad, grad))
+
+        squares = self._sum_over_weights(lanes, square, "true")
+        f.store(squares, self._sums(f, "%share"), self.size + _SQUARES, "double")
 
     def _update(self, f: Function) -> None:
         scalar, lanes = Lanes(f, 1), VectorLanes(f, self.module.target.width)
@@ -198,44 +239,39 @@ class StepsWriter:
         common = [scalar.load("%rates", "%step"), step, count, squares, "%max_norm"]
         arrays = ["%weights", *[f.at("%state", i * self.pitch) for i in range(len(results) - 1)]]
         arrays += [f.at("%settings", i * self.pitch) for i in range(self.update.settings)]
-        inputs = range(len(common), len(common) + 1 + len(arrays))
+        inputs = range(_TOTAL, _WEIGHT + len(arrays))
         varies = dependents(graph.operands, inputs)
         values = dict(enumerate(common))
         evaluate(scalar, graph, values, [not mark for mark in varies])
         values = {node: lanes.splat(scalar.number(value)) for node, value in values.items()}
 
-        start, stop = self._portion(f, self.size, ALIGNMENT)
-        with f.loop(stop, start, lanes.width) as loop:
-            if self.shares > 1:  # These were last used by other cores, and are slow to come.
-                for array in *sums, "%weights":
-                    f.prefetch(f.at(array, f.add(loop.index, _AHEAD)), array == "%weights")
-            old = [lanes.load(array, loop.index) for array in arrays]
-            values.update(zip(inputs, [self._total(lanes, sums, loop.index), *old], strict=True))
+        def move(place: Int, grad: str) -> str:
+            old = [lanes.load(array, place) for array in arrays]
+            values.update(zip(inputs, [grad, *old], strict=True))
             evaluate(lanes, graph, values, varies)
-            trained = self._trained(lanes, loop.index)
-            # x * 0 is 0 for a finite x, and NaN for any other. Should finite results overflow in
-            # their sum, the false alarm only sends the step through Python.
-            poison = loop.carry(lanes.real, "zeroinitializer")
-            total = reduce(partial(lanes.apply, ops.add), [values[node] for node in results])
-            total = lanes.apply(ops.where, trained, total, lanes.constant(0.0))
-            loop.update(poison, lanes.intrinsic("fmuladd", total, lanes.constant(0.0), poison))
-            for array, before, node in zip(arrays, old, results, strict=False):
-                after = lanes.apply(ops.where, trained, values[node], before)
-                # Unless it is volatile, this becomes a masked store, which is slow on AMD.
-                f.store(after, array, loop.index, f"volatile {lanes.real}")
+            new = [lanes.number(values[node]) for node in results]
+            for array, before, after in zip(arrays, old, new, strict=False):
+                kept = self._trained(lanes, place, after, before) if self.partly else after
+                # Unless it is volatile, that becomes a masked store, which is slow on AMD.
+                f.store(kept, array, place, f"volatile {lanes.real}")
+            return self._trained(lanes, place, reduce(partial(lanes.apply, ops.add), new[::-1]))
 
+        # The sum of the results is finite only if they all are. Should finite ones overflow in it,
+        # the false alarm only sends the step through Python. A call's first step sees every weight.
+        rests = f.test("%step", "ne", 0) if self.update.rests else "false"
+        poison = self._sum_over_weights(lanes, move, rests)
         with f.when(f.test(f.let(f"urem i64 {number}, {_FLUSH_STEPS}"), "eq", 0)):
+            start, stop = self._own_weights(f)
             for array in arrays[1 : len(results)]:
                 _flush(lanes, array, start, stop)
 
-        checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, lanes.sum(poison)))
+        checked = scalar.apply(ops.absolute, scalar.apply(ops.add, loss, poison))
         if self.update.clips:  # A norm that overflowed has clipped the gradient to nothing.
             checked = scalar.apply(ops.add, checked, squares)
         finite = scalar.apply(ops.less, checked, scalar.constant(math.inf))
         good = scalar.apply(ops.logical_and, finite, scalar.apply(ops.equal, misses, "0.0"))
         with f.when(f.let(f"xor i1 {good}, true")):
-            failed = f.at("%signals", FAILED)
-            f.do(f"store atomic i64 {f.add('%step', 1)}, ptr {failed} release, align 8")
+            team.fail(f, "%step")
 
 
 def _flush(lanes: Lanes, array: str, start: Int, stop: Int) -> None:
@@ -249,10 +285,6 @@ def _flush(lanes: Lanes, array: str, start: Int, stop: Int) -> None:
             ops.less, lanes.apply(ops.absolute, x), lanes.constant(sys.float_info.min)
         )
         lanes.store(lanes.apply(ops.where, tiny, lanes.constant(0.0), x), array, loop.index)
-
-
-def _signal(f: Function, place: int) -> str:
-    return f.let(f"load atomic i64, ptr {f.at('%signals', place)} acquire, align 8")
 
 
 def evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[bool]) -> None:

@@ -1,6 +1,7 @@
 """The buffers of a descent, laid out as its native loop needs them, and the calls of that loop."""
 
 import ctypes
+import time
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,8 +21,10 @@ from autograd_core.compiler.runtime.kernel import (
     aligned,
 )
 from autograd_core.compiler.runtime.paths import Path
-from autograd_core.compiler.training import steps
-from autograd_core.compiler.training.steps import SPACING, Frame, StepsWriter, Update
+from autograd_core.compiler.training import team
+from autograd_core.compiler.training.pace import Pace
+from autograd_core.compiler.training.steps import Frame, StepsWriter, Update
+from autograd_core.compiler.training.team import SPACING
 from autograd_core.random import stream
 from autograd_core.value import Value
 
@@ -74,19 +77,22 @@ class Trainer:
         self._draws = path.recording.draws or 0
         target = jit.host()
         assert target is not None
-        shares = costs.shares(batch_size, model.work, target.width, threads.get_threads())
+        sizes = batch_size, model.work, model.trainable
+        shares = costs.shares(*sizes, target.width, threads.get_threads())
 
         def extend(module: Module, writer: RowsWriter) -> None:
-            StepsWriter(module, model, update, shares, writer.width)
+            StepsWriter(writer, update, shares, bool(self._fixed))
 
-        key = update.key(), wide, shares
+        key = update.key(), wide, shares, bool(self._fixed)
         kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m, wide), wide, extend))
         self._kernel, self._descend = kernel, kernel.code.function("descend")
-        step_work = costs.step_work(batch_size, kernel.work, shares, model.trainable)
+        step_work = costs.step_work(batch_size, kernel.work, model.trainable, shares)
         self._steps_a_call = costs.CALL_WORK // step_work + 1
         self._steps_a_thread = costs.THREAD_WORK // step_work  # Fewer would not repay waking one.
-        self._spaces = [Workspace(kernel) for _ in range(shares)]
-        self._frames = np.zeros((shares, SPACING), np.int64)
+        self._steps_a_stretch = costs.STRETCH_WORK // step_work + 1
+        self._pace = Pace() if shares.weights > 1 and step_work < costs.LONG_STEP else None
+        self._spaces = [Workspace(kernel) for _ in range(shares.weights)]
+        self._frames = np.zeros((shares.weights, SPACING), np.int64)
         for frame, space in zip(self._frames, self._spaces, strict=True):
             own = space.frame_with(
                 rows=address(self._rows), weights=address(self._table), tables=path.address, count=0
@@ -126,10 +132,10 @@ class Trainer:
         start = own.position - draws * int(bounds[0])  # As if it had begun with the order.
         arrays["positions"] = start + draws * np.arange(bounds[count] if draws else 0, dtype=float)
         try:
-            good = self._call(arrays, count, steps_before)
+            good = self._run(arrays, count, steps_before)
             if good < count:
                 self._table[:] = before
-                self._call(arrays, good, steps_before)
+                self._run(arrays, good, steps_before)
             counter.steps = steps_before + good
             if draws:
                 own.position = start + draws * int(bounds[good])
@@ -140,15 +146,32 @@ class Trainer:
             raise
         return good == count
 
-    def _call(self, arrays: dict[str, Any], count: int, steps_before: int) -> int:
+    def _run(self, arrays: dict[str, Any], count: int, steps_before: int) -> int:
         """Run `count` steps. Returns how many were made before one failed."""
+        workers = (
+            len(self._spaces) if count > self._steps_a_thread else 1
+        )  # The result is the same.
+        if workers == 1 or self._pace is None:
+            return self._call(arrays, count, steps_before, workers)
+        done = 0
+        while done < count:
+            steps = min(self._pace.stretches * self._steps_a_stretch, count - done)
+            rest = arrays | {name: arrays[name][done:] for name in ("bounds", "rates", "losses")}
+            start = time.perf_counter()
+            good = self._call(rest, steps, steps_before + done, workers if self._pace.shared else 1)
+            if good < steps:
+                return done + good
+            self._pace.note(time.perf_counter() - start, steps)
+            done += steps
+        return count
+
+    def _call(self, arrays: dict[str, Any], count: int, steps_before: int, workers: int) -> int:
         shares = len(self._spaces)
-        signals = np.zeros(steps.CLAIMS + shares * SPACING, np.int64)
+        signals = np.zeros(team.signals(shares), np.int64)
         arrays = arrays | {"weights": self._table, "state": self._table[1:], "signals": signals}
         arrays |= {"settings": self._settings, "trained": self._trained, "frames": self._frames}
         fields: dict[str, Any] = {name: address(array) for name, array in arrays.items()}
         fields |= {"steps": count, "steps_before": steps_before, "max_norm": self._max_norm}
-        workers = shares if count > self._steps_a_thread else 1  # The result is the same.
         frames = [Frame(thread=thread, **fields) for thread in range(workers)]
         threads.run_all(self._descend, list(map(ctypes.addressof, frames)), (self, arrays, frames))
-        return int(signals[steps.FAILED]) - 1 if signals[steps.FAILED] else count
+        return int(signals[team.FAILED]) - 1 if signals[team.FAILED] else count

@@ -8,7 +8,9 @@ import pytest
 import autograd_core as ac
 from autograd_core.compiler import costs
 from autograd_core.compiler import threads as pool
-from autograd_core.compiler.llvm import jit
+from autograd_core.compiler.llvm import jit, lookups
+from autograd_core.compiler.runtime import kernel
+from autograd_core.compiler.training import trainer
 
 
 @pytest.fixture
@@ -49,7 +51,7 @@ def run(descent, batch_size, steps):
 
 @pytest.mark.parametrize(
     ("inputs", "batch_size", "steps", "used"),
-    [(4, 16, 5000, 1), (64, 128, 200, 2), (64, 128, 1, 1)],
+    [(4, 16, 5000, 1), (64, 512, 100, 2), (64, 128, 1, 1)],
     ids=["small steps", "large steps", "a short run"],
 )
 def test_a_run_is_one_call_on_the_threads_that_repay_waking(
@@ -58,6 +60,81 @@ def test_a_run_is_one_call_on_the_threads_that_repay_waking(
     threads(2)
     run(descent_of(inputs, inputs // 2, batch_size), batch_size, steps)
     assert calls == [used]
+
+
+@pytest.mark.parametrize(("together", "mostly"), [(0.6, 2), (1.5, 1)])
+def test_one_thread_takes_over_while_that_is_quicker(together, mostly, calls, threads, monkeypatch):
+    threads(2)
+    monkeypatch.setattr(costs, "THREAD_WORK", 0)
+    monkeypatch.setattr(costs, "STRETCH_WORK", 1)
+    results, pace = [], trainer.Pace.note
+    for seconds in {1: 1.0, 2: together}, {1: 1.0, 2: 0.0}:
+
+        def note(self, _, steps, seconds=seconds):
+            pace(self, seconds[calls[-1]] * steps, steps)
+
+        monkeypatch.setattr(trainer.Pace, "note", note)
+        descent = descent_of(32, 16, 64)
+        run(descent, 64, 200)
+        results.append(descent.losses)
+        if len(results) == 1:
+            assert len(calls) > calls.count(mostly) > 0.8 * len(calls)
+    assert results[0] == results[1]
+
+
+def sparse_model(rows):
+    """Two tables with a matrix between them, one lone weight, and the loss of a pair of indices."""
+    rng = np.random.default_rng(0)
+    left, matrix, right = (
+        [list(map(ac.Value, line)) for line in rng.normal(size=(n, 4))] for n in (rows, 4, 20)
+    )
+    bias = ac.Value(0.5)
+
+    def loss(row):
+        mixed = [ac.dot(line, left[row[0]]) for line in matrix]
+        return (ac.dot(mixed, right[row[1]]) + bias + left[3][0]).tanh() ** 2
+
+    return loss, [bias, *(w for line in left + matrix + right for w in line)]
+
+
+def heavy(weight, grad, state, settings, rate, step):
+    return weight - rate * (grad + state[0]), (0.5 * state[0] + grad,)
+
+
+def decaying(weight, grad, state, settings, rate, step):
+    return weight - rate * (grad + 0.1 * weight), ()
+
+
+@pytest.mark.parametrize(
+    ("rule", "batch_size", "max_norm"), [(plain, 16, 0.1), (heavy, 16, None), (decaying, 1, None)]
+)
+def test_only_the_touched_pages_of_a_table_are_cleared(
+    rule, batch_size, max_norm, assemblies, threads, monkeypatch
+):
+    threads(2)
+    monkeypatch.setattr(costs, "SHARE_WORK", 1)
+    rows = np.random.default_rng(1).integers([300, 20], size=(35, 2))
+    orders, results = [np.arange(35)] * 2, []
+    for fewest in 1, 1000:
+        monkeypatch.setattr(lookups, "_FEWEST_PAGES", fewest)
+        monkeypatch.setattr(kernel.Kernels, "_live", {})
+        loss, weights = sparse_model(300)
+        state = np.zeros((int(rule is heavy), len(weights)))
+        options = {"batch_size": batch_size, "max_norm": max_norm}
+        with ac.Descent(loss, rows, weights, rule, state, **options) as descent:
+            descent.run(orders, 0.1)
+        results.append([ac.get_data(weights), descent.gradient])
+        assert ("store i8 1" in assemblies[-1]) == (fewest == 1)
+    np.testing.assert_allclose(*results, rtol=1e-12, atol=1e-15)
+
+
+def test_plain_descent_sees_a_nan_in_a_row_that_it_never_looks_up(monkeypatch):
+    monkeypatch.setattr(lookups, "_FEWEST_PAGES", 1)
+    loss, weights = sparse_model(301)
+    weights[600].data = np.nan
+    descent = ac.Descent(loss, [[0, 0]], weights, plain, np.empty((0, len(weights))), batch_size=1)
+    with pytest.raises(ac.DivergenceError):
+        run(descent, 1, 2)
 
 
 def test_a_long_run_comes_up_for_ctrl_c(calls, monkeypatch):
