@@ -272,6 +272,7 @@ def test_serials_are_unique_and_ordered_across_threads(eager_switching):
     assert len(set().union(*chains)) == 80_000
 
 
+@pytest.mark.skipif(getattr(sys.flags, "thread_inherit_context", 0), reason="threads inherit them")
 def test_switches_belong_to_one_thread():
     x, made = Value(2.0), []
     with ac.no_grad(), ac.scope("mine"):
