@@ -26,7 +26,8 @@ def test_the_changelog_begins_with_this_version():
 
 def test_every_library_that_is_imported_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    requirements = project["dependencies"] + project["optional-dependencies"]["pictures"]
+    extras = project["optional-dependencies"]
+    requirements = project["dependencies"] + extras["pandas"] + extras["pictures"]
     declared = {re.match(r"[\w-]+", requirement)[0] for requirement in requirements}
     imported = set()
     for pattern in "autograd_core/**/*.py", "nn/**/*.py", "autograd_demo.py":
