@@ -73,7 +73,8 @@ class Objects:
 
     def operate(self, function: Any, *operands: Any) -> Any:
         """An operator, given as a function of the `operator` module."""
-        if SCALARS.issuperset(map(type, operands)):
+        kinds = set(map(type, operands))
+        if kinds <= SCALARS or kinds == {str}:
             return function(*operands)
         if whole := self.natives.whole(function, operands, {}):
             return whole[0]

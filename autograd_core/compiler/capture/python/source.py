@@ -13,6 +13,7 @@ from typing import Any
 Definition = ast.FunctionDef | ast.Lambda
 
 _EXITS = (ast.Return, ast.Break, ast.Continue)
+_PAUSES, _BLOCKS = (ast.Yield, ast.YieldFrom, ast.Await), (ast.Try, ast.TryStar, ast.Match)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _INTROSPECTION = {"locals", "vars", "globals", "dir", "eval", "exec", "_getframe", "currentframe"}
 _FUTURE = __future__.annotations.compiler_flag
@@ -56,16 +57,31 @@ def _inner(code: CodeType) -> list[CodeType]:
 def _node_of(code: CodeType, tree: ast.Module) -> Definition | str:
     found = [
         node
-        for node in ast.walk(tree)
+        for node in _around(tree, code.co_firstlineno)
         if isinstance(node, (ast.FunctionDef, ast.Lambda))
         and getattr(node, "name", "<lambda>") == code.co_name
-        and min(x.lineno for x in [node, *getattr(node, "decorator_list", [])])
-        == code.co_firstlineno
+        and _first_line(node) == code.co_firstlineno
     ]
     if len(found) > 1:  # Lambdas on one line: the innermost whose body holds all the code.
         spans = [((a, c), (b, d)) for a, b, c, d in code.co_positions() if (a, c) != (b, d)]
         found = [x for x in found if spans and all(_holds(x.body, *span) for span in spans)][-1:]
     return obstacle(found[0]) or found[0] if found else "its source is not at hand"
+
+
+def _around(tree: ast.Module, line: int) -> list[ast.AST]:
+    """`ast.walk`, without the statements that lie wholly before or after a line."""
+    found: list[ast.AST] = [tree]
+    for node in found:
+        found += [
+            x
+            for x in ast.iter_child_nodes(node)
+            if not isinstance(x, ast.stmt) or _first_line(x) <= line <= (x.end_lineno or line)
+        ]
+    return found
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min(x.lineno for x in [node, *getattr(node, "decorator_list", [])])
 
 
 def _holds(node: Any, start: Any, stop: Any) -> bool:
@@ -85,15 +101,16 @@ def within(node: ast.AST) -> Iterator[ast.AST]:
 @lru_cache(1024)
 def obstacle(node: Definition) -> str:
     """What keeps the interpreter out of a function, if anything does."""
+    rare = False
     for part in ast.walk(node):
+        rare |= isinstance(part, _PAUSES + _BLOCKS)
         name = getattr(part, "id", None) or getattr(part, "attr", "")
         if name in _INTROSPECTION or (name.startswith("__") and not name.endswith("__")):
             return f"it uses `{name}`"
-    for part in within(node):
-        if isinstance(part, (ast.Yield, ast.YieldFrom, ast.Await)):
+    for part in within(node) if rare else ():
+        if isinstance(part, _PAUSES):
             return "it is a generator"
-        blocks = ast.Try, ast.TryStar, ast.Match
-        if isinstance(part, blocks) and any(isinstance(x, _EXITS) for x in within(part)):
+        if isinstance(part, _BLOCKS) and any(isinstance(x, _EXITS) for x in within(part)):
             return "it leaves a `try` or `match` early"
     return ""
 
