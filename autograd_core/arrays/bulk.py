@@ -56,7 +56,7 @@ def leaves(items: Iterable[object]) -> list[Value]:
     """The `Value`s among the items, a flat sequence, that no op made: each once, in order."""
     if not cython.compiled:  # A debugger may ask in the middle of a pass, so spare its stamps.
         return [*{x.serial: x for x in items if isinstance(x, Value) and x._rule is None}.values()]
-    candidates: list[Any] = items if type(items) is list else list(items)
+    candidates = _listed(items)
     found: list[Value] = []
     with WALKING:
         stamp: cython.longlong = new_stamp()
@@ -69,9 +69,9 @@ def leaves(items: Iterable[object]) -> list[Value]:
     return found
 
 
-def are_distinct_leaves(*lists: list[Any]) -> bool:
+def are_distinct_leaves(*lists: Iterable[Any]) -> bool:
     """Whether the lists hold nothing but leaves, and none twice. Packed ones need no visit."""
-    runs = [run for items in lists for run in cut(items)]
+    runs = [run for items in lists for run in cut(_listed(items))]
     loose = _loose(runs)
     if cython.compiled:
         packed: PackedRun
@@ -88,8 +88,9 @@ def are_distinct_leaves(*lists: list[Any]) -> bool:
     return not loose or len(leaves(loose)) == len(loose)
 
 
-def identical(these: list[Value], those: list[Value]) -> bool:
+def identical(first: Iterable[Value], second: Iterable[Value]) -> bool:
     """Whether two lists hold the very same values. `==` would compare their numbers."""
+    these, those = _listed(first), _listed(second)
     if cython.compiled:  # This visits none.
         size = len(these) * cython.sizeof(cython.p_void)
         a, b = PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those)
@@ -118,6 +119,11 @@ def pack(values: Iterable[Value]) -> None:
                 block.data[i], block.grad[i] = node._data, node._grad
                 block.written[i], block.members[i] = node._written, cython.cast(cython.p_void, node)
                 node._seat, node._packed = seat, block.data + i
+
+
+@cython.cfunc
+def _listed(items: Iterable[Any]) -> list[Any]:
+    return items if type(items) is list else list(items)
 
 
 @cython.cfunc

@@ -93,17 +93,23 @@ class Runs:
             run.add_grad(floats_of(sums), _indices_of(places), scale)
 
     def spans(self) -> Any:
-        """For native code that changes data in place, five words a run. None if any is loose.
+        """For native code that changes data in place, five words for each run.
 
-        They are its start, its size, and the addresses of its data, grad and `_written`.
+        They are its start, its size, and the addresses of its data, grad and `_written`. There are
+        none if a run is loose, or goes back in its block and so could list a value twice.
         """
+        packed: PackedRun
+        reached: dict[Block, int] = {}
         for run in self.runs:
             if not isinstance(run, PackedRun):
                 return None
+            packed = run
+            if packed.offset < reached.get(packed.block, 0):
+                return None
+            reached[packed.block] = packed.offset + packed.size
         note_access("writes .data")
         table = np.empty(5 * len(self.runs), np.int64)
         if cython.compiled:
-            packed: PackedRun
             words = cython.cast(cython.p_longlong, start_of(table))
             for packed in self.runs:
                 words[0], words[1] = packed.start, packed.size

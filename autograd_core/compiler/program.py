@@ -12,6 +12,7 @@ from autograd_core.calculus.structure import NUMBER, Structure, flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.record import Subject, capturing
+from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.passes.derive import gradient_task, loss_task, value_task
 from autograd_core.compiler.runtime import eager, mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
@@ -41,17 +42,19 @@ def compile(
     has_aux: bool = False,
     strict: bool = True,
     cache: bool = False,
-    pure: bool = False,
+    invisible: bool = False,
 ) -> "Program":
     """Record the function `f(x0, *args)`, with its loops and tests.
 
     `x0` and `has_aux` are as for `grad`, and `args` are data, which each call gives again.
     Raises `ReplayError` if a recording could give a stale answer; without `strict`, the program
     runs eagerly instead and warns once. With `cache`, its native code outlives it for a while, so
-    that recording the same function again does not compile it again. With `pure`, a function that
-    keeps a log, prints or calls a C extension is refused too, so a call can always stand for `f`.
+    that recording the same function again does not compile it again.
+
+    `invisible` is for a library that compiles unasked. It refuses wherever that could be noticed,
+    as when `f` keeps a log or prints, and calls raise `ReplayError` once they are out of date.
     """
-    return Program(f, x0, strict, cache, args, has_aux, pure)
+    return Program(f, x0, strict, cache, args, has_aux, invisible)
 
 
 def _on_sequence(f: Function, padding: Padding, row: Any, *args: Any) -> Any:
@@ -70,7 +73,7 @@ class Program:
     """
 
     _args: Args = ()
-    _has_aux = _pure = False
+    _has_aux = _invisible = False
     _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
 
     def __init__(
@@ -81,7 +84,7 @@ class Program:
         cache: bool = False,
         args: Args = (),
         has_aux: bool = False,
-        pure: bool = False,
+        invisible: bool = False,
     ) -> None:
         if not callable(f):
             raise TypeError(f"expected a function to compile, got {f!r:.60}")
@@ -90,7 +93,7 @@ class Program:
             raise ValueError("x0 has no numbers in it")
         row = structure.floats(x0) if structure.shape is None else as_floats(x0, "x0").flatten()
         self._f, self._strict, self._cache, self._has_aux = f, strict, cache, has_aux
-        self._pure = pure
+        self._invisible = invisible
         self._x0, self._args, self._x_shape = structure.build(row), args, structure.shape
         self._recorded: Paths | None = self._record(row, args)
 
@@ -101,7 +104,7 @@ class Program:
     def _record(self, row: Floats, args: Args) -> Paths:
         self._args, self._rent, self._reused = args, 0.0, False
         subject = Subject(self._f, self._x, self._has_aux)
-        return Paths(subject, row, args, self._strict, self._cache, pure=self._pure)
+        return Paths(subject, row, args, self._strict, self._cache, invisible=self._invisible)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
@@ -245,6 +248,8 @@ class Program:
         paths = self._paths  # Once, as another thread may record again.
         if not len(rows) or paths.holds_for(args):
             return paths, True
+        if self._invisible:
+            raise ReplayError("something that the function reads has changed")
         self._rent += (len(rows) + paths.skipped()) * paths.prices.row
         _, recording, compiling = paths.prices
         if not costs.repays(self._rent, recording + compiling * (not self._reused)):
@@ -289,7 +294,7 @@ class Program:
             )
         if known is None or known[0] != padding:
             f = partial(_on_sequence, self._f, padding)
-            options = self._strict, self._cache, args, self._has_aux, self._pure
+            options = self._strict, self._cache, args, self._has_aux, self._invisible
             known = padding, Program(f, table[0], *options)
             self._padded = known
         return known[1]._shares(table, args, purpose)
@@ -351,7 +356,7 @@ class Program:
         size, extras = query.size(self._x.size, paths.structure.size), None
         numbers = None
         if single and not (self._has_aux and paths.root.forks):
-            numbers = one_row(paths, query.task, rows[0], args, False, True)
+            numbers = one_row(paths, query.task, rows[0], args, paired=False, flat=True)
             if numbers is not None and self._has_aux and query in (eager.VALUE, eager.GRADIENT):
                 extras = paths.root.recording.rebuild_extras(numbers[size:].tolist())
                 numbers = numbers[:size]

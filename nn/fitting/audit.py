@@ -20,7 +20,7 @@ class Auditor:
 
     def __init__(self, model: Any, loss: Any, optimizer: Optimizer) -> None:
         self._model, self._loss, self._optimizer = model, loss, optimizer
-        self._passed: list[list[Value]] = recall(model, "audit", id(loss), lambda _: [[], []])
+        self._passed: list[list[Value]] = recall(model, "audit", None, lambda _: [[], []])
 
     def check(self, captured: list[Value], began: int | None = None) -> None:
         """`captured` lists the `Value`s that the loss of a row depends on.

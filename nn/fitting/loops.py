@@ -132,9 +132,7 @@ class Native(Loop):
         finally:
             ac.set_grad(weights, grads)
             self._descent.reload()
-            if not (
-                ac.identical(list(self.optimizer.params), weights) and self._set_up() == before
-            ):
+            if not (ac.identical(self.optimizer.params, weights) and self._set_up() == before):
                 self._exits.close()
                 self._start()
 

@@ -18,6 +18,7 @@ class Remembering:
         return super().__getstate__()
 
 
+# Without its descriptor the slot has no name, and only this module can get at it.
 _MEMO = vars(Remembering)["_memo"]
 delattr(Remembering, "_memo")
 

@@ -1,6 +1,7 @@
 """A module's two modes, training and evaluation."""
 
 import inspect
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+# Where it met `vars`, the compiler would have to watch every attribute of a model.
+_attributes = operator.attrgetter("__dict__")
 
 
 class Switchable(Holder):
@@ -33,12 +36,12 @@ class Switchable(Holder):
     @property
     def training(self) -> Any:
         """Whether the module is in training mode, as it is at first, or in evaluation mode."""
-        mode = vars(self).get("training", True)
+        mode = _attributes(self).get("training", True)
         return False if _thread.evaluating and mode is True else mode
 
     @training.setter
     def training(self, mode: Any) -> None:
-        vars(self)["training"] = mode
+        _attributes(self)["training"] = mode
 
     def train(self, mode: bool = True) -> Self:
         """Put this module and those in it in training mode or, given False, evaluation mode."""

@@ -12,70 +12,61 @@ from numpy.typing import NDArray
 import autograd_core as ac
 from autograd_core import Value
 from nn.support import modes
-from nn.support.data import Array, as_data, flat
+from nn.support.data import Array, Shape, as_data, flat
 from nn.support.sequences import Rows, sample
 
 EAGER_ROWS = 100
 """Up to this many rows, running a model is quicker than recording it."""
 
+RowFunction = Callable[[NDArray[Any]], Any]
+
+
+def on_row(model: Callable[[], Any], form: Shape | ac.Padding) -> RowFunction:
+    """The function from a flat row to the model's outputs: a bare one, or an array of them."""
+
+    def outputs(row: NDArray[Any]) -> Any:
+        result = np.asarray(ac.capturing(model())(sample(as_data(row), form)), object)
+        items = flat(result)
+        return np.array(items, object).reshape(result.shape) if result.ndim else items[0]
+
+    return outputs
+
 
 def predictor(
     model: Callable[..., Any], inputs: Rows, native: bool | None = None
 ) -> Callable[[], Any]:
-    """The function that gives the model's outputs for the inputs, as both are at its call."""
+    """The function that gives the model's outputs for the inputs, as both are at its call.
+
+    If the inputs differ in length, and so do the outputs, those come as a list.
+    """
     rows, form = inputs
+    f = on_row(lambda: model, form)
     native = len(rows) > EAGER_ROWS if native is None else native
-    if isinstance(form, ac.Padding):
-        return _on_sequences(model, rows, form, native)
-    y_shape: list[int] = []
-
-    def outputs(row: NDArray[Any]) -> list[Any]:
-        result = np.asarray(ac.capturing(model)(sample(as_data(row), form)), object)
-        y_shape[:] = result.shape
-        return flat(result)
-
-    run = evaluator(model, outputs, rows, native)
-    return lambda: np.reshape(run(), (len(rows), *y_shape))
-
-
-def _on_sequences(model: Any, rows: Array, padding: ac.Padding, native: bool) -> Callable[[], Any]:
-    """`predictor` for inputs that differ in length. If the outputs do too, they come as a list."""
-
-    def eagerly(some: Array) -> list[Array]:
-        shapes = []
-
-        def outputs(row: NDArray[Any]) -> Any:
-            result = np.asarray(model(padding.sequence(as_data(row))), object)
-            shapes.append(result.shape)
-            return result
-
-        with modes.evaluating(model):
-            return list(map(np.reshape, _each(outputs, some), shapes))
+    if not isinstance(form, ac.Padding) or (native and _are_even(model, f, rows)):
+        return evaluator(model, f, rows, native)
 
     def row_by_row() -> Any:
-        results = eagerly(rows)
+        with modes.evaluating(model):
+            results = _each(f, rows)
         return results if len({y.shape for y in results}) > 1 else np.array(results)
 
-    if not native:
-        return row_by_row
+    return row_by_row
+
+
+def _are_even(model: Any, f: RowFunction, rows: Array) -> bool:
+    """Whether the shortest and the longest sequence give outputs of one shape. Draws nothing."""
     state = ac.random.get_state()
-    try:  # A look at the shortest and the longest, which is to draw nothing.
-        shapes = {y.shape for y in eagerly(rows[[rows[:, -1].argmin(), rows[:, -1].argmax()]])}
+    try:
+        with modes.evaluating(model):
+            shortest, longest = _each(f, rows[[rows[:, -1].argmin(), rows[:, -1].argmax()]])
     except Exception:
-        return row_by_row  # That raises it with the right row's number.
+        return False  # Going row by row raises it with the right row's number.
     finally:
         ac.random.set_state(state)
-    if len(shapes) > 1:
-        return row_by_row
-
-    def outputs(row: NDArray[Any]) -> list[Any]:
-        return flat(ac.capturing(model)(padding.sequence(as_data(row))))
-
-    run = evaluator(model, outputs, rows, True)
-    return lambda: np.reshape(run(), (len(rows), *next(iter(shapes))))
+    return shortest.shape == longest.shape
 
 
-def evaluator(model: Any, f: Callable[..., Any], rows: Array, native: bool) -> Callable[[], Array]:
+def evaluator(model: Any, f: RowFunction, rows: Array, native: bool) -> Callable[[], Array]:
     """The function that gives `f` of each row, with the model in evaluation mode."""
     program: Callable[[Array], Array] | None = None if native else partial(_eagerly, f)
 
@@ -89,18 +80,19 @@ def evaluator(model: Any, f: Callable[..., Any], rows: Array, native: bool) -> C
     return run
 
 
-def _eagerly(f: Callable[..., Any], rows: Array) -> Array:
+def _eagerly(f: RowFunction, rows: Array) -> Array:
     return np.array(_each(f, rows))
 
 
-def _each(f: Callable[..., Any], rows: Array) -> list[list[float]]:
+def _each(f: RowFunction, rows: Array) -> list[Array]:
     # Not under no_grad, which a recording is not either: `forward` may take derivatives itself.
     results = []
     for i, row in enumerate(rows):
         try:
-            outputs = flat(f(row))
+            outputs = f(row)
         except Exception as error:
             error.add_note(f"in row {i}")
             raise
-        results.append([y.data if isinstance(y, Value) else y for y in outputs])
+        numbers = [y.data if isinstance(y, Value) else y for y in flat(outputs)]
+        results.append(np.array(numbers).reshape(getattr(outputs, "shape", ())))
     return results

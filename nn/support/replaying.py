@@ -7,17 +7,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import autograd_core as ac
 from nn.support import modes
 from nn.support.columns import Names
-from nn.support.data import Array, Shape, as_data, flat
+from nn.support.data import Array, Shape
 from nn.support.memo import recall
-from nn.support.predicting import EAGER_ROWS, predictor
-from nn.support.sequences import Rows, sample
+from nn.support.predicting import EAGER_ROWS, on_row, predictor
+from nn.support.sequences import Rows
 
-_RENT = 500  # So many eager rows cost about twice what compiling the model does.
+_RENT = 500  # So many eager rows cost about twice what compiling the model does...
+_FINE = 50_000  # ...and a model that was refused waits for so many more.
 _FEW = 4096  # BLAS would start threads for many more numbers.
 _FLOAT = np.dtype(np.float64)
 
@@ -37,10 +37,10 @@ def predict(model: Any, X: Any, names: Names) -> Any:
 
 
 class _Replay:
-    """A program for samples of one shape, if that would do all that the model does."""
+    """A program for samples of one shape, for as long as it does all that the model would."""
 
     def __init__(self, model: Callable[[], Any]) -> None:
-        self._model, self._rent, self._refused = model, 0, False
+        self._model, self._rent = model, 0
         self._program: ac.Program | None = None
 
     def outputs(self, model: Any, rows: Array, form: Shape) -> Any:
@@ -48,26 +48,17 @@ class _Replay:
         program = self._program
         if program is None:
             self._rent += len(rows)
-            if self._refused or (self._rent < _RENT and len(rows) <= EAGER_ROWS):
+            if self._rent < (_RENT if len(rows) <= EAGER_ROWS else 0):
                 return None
         try:
             if program is None:
                 with modes.evaluating(model):
-                    f = _on_row(self._model, form)
-                    self._program = program = ac.compile(f, rows[0], cache=True, pure=True)
+                    f = on_row(self._model, form)
+                    self._program = program = ac.compile(f, rows[0], cache=True, invisible=True)
             if len(rows) == 1:
                 return np.asarray(modes.call_evaluating(model, program, rows[0]))[None]
             return modes.call_evaluating(model, program, rows)
         except Exception as error:  # If the model itself raises it, it will again.
-            self._program, self._rent = None, 0
-            self._refused = isinstance(error, ac.ReplayError)
+            refused = program is None and isinstance(error, ac.ReplayError)
+            self._program, self._rent = None, -_FINE * refused
             return None
-
-
-def _on_row(model: Callable[[], Any], form: Shape) -> Callable[[NDArray[Any]], Any]:
-    def outputs(row: NDArray[Any]) -> Any:
-        result = np.asarray(ac.capturing(model())(sample(as_data(row), form)), object)
-        items = flat(result)
-        return np.array(items, object).reshape(result.shape) if result.ndim else items[0]
-
-    return outputs

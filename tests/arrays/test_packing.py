@@ -64,7 +64,9 @@ def test_repeats_are_found_across_runs_and_lists(slices):
 
 @pytest.mark.parametrize("stranger", [1.0, None, Value(1) + 1])
 def test_only_leaves_count_as_leaves(stranger):
-    assert not ac.are_distinct_leaves([*packed(range(20)), stranger])
+    assert not ac.are_distinct_leaves((*packed(range(20)), stranger))
+    with pytest.raises(TypeError, match="not iterable"):
+        ac.are_distinct_leaves(stranger)
 
 
 BINARY = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow, operator.mod]
@@ -130,5 +132,5 @@ def test_a_list_in_the_order_of_its_blocks_needs_no_visits():
 
 def test_identical_goes_by_identity():
     a, b = Value(1), Value(1)
-    assert ac.identical([a, b], [a, b]) and ac.identical([], [])
+    assert ac.identical([a, b], (a, b)) and ac.identical([], [])
     assert not (ac.identical([a, b], [a, a]) or ac.identical([a], [a, b]))

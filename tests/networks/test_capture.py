@@ -77,7 +77,6 @@ def test_fit_and_predict_take_one_path_and_equal_an_eager_loop(model, X, loss, m
     model, twin = copy.deepcopy(model), copy.deepcopy(model)
     losses = by_hand(twin, X, Y, loss, nn.SGD(twin.parameters(), 0.01), 1, 40, seed=0)
     runs = counted(monkeypatch, nn.support.samples, "as_data")
-    monkeypatch.setattr(nn.support.replaying, "as_data", nn.support.samples.as_data)
     monkeypatch.setattr(nn.support.predicting, "as_data", nn.support.samples.as_data)
     options = {"epochs": 1, "batch_size": 40, "seed": 0, "validation": (X, Y)}
     history = nn.fit(model, X, Y, loss=loss, optimizer=nn.SGD(model.parameters(), 0.01), **options)

@@ -3,7 +3,10 @@
 import copy
 import gc
 import pickle
+import threading
+import warnings
 import weakref
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import autograd_core as ac
 import nn
 from autograd_core.compiler import costs
+from autograd_core.compiler.capture import purity, reach
+from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.runtime import paths
 from autograd_core.tape import outdated
 
@@ -40,6 +45,12 @@ def fit(model, loss=nn.mse, **options):
 def eagerly(model, rows):
     twin = copy.deepcopy(model).eval()
     return [twin(x).data for x in rows]
+
+
+@pytest.fixture(autouse=True)
+def alone(monkeypatch):
+    """The test runner may have threads."""
+    monkeypatch.setattr(purity, "is_alone", lambda: True)
 
 
 @pytest.fixture
@@ -101,6 +112,78 @@ def test_another_loss_is_recorded_and_validation_is_without_dropout():
     history = fit(model, nn.half_sse, validation=(X, Y))
     assert history.loss == fit(twin, nn.half_sse).loss
     assert_allclose(history.val_loss, np.mean((eagerly(model, X) - Y) ** 2) / 2)
+
+
+def gained(x):
+    return x
+
+
+class Reading(Net):
+    def forward(self, x):
+        return super().forward(x) + len(self.body.layers[0].neurons[0].b.label)
+
+
+class Unlabelled(Net):
+    def forward(self, x):
+        return ac.tanh(super().forward(x)) * getattr(gained, "gain", 1.0)
+
+
+@pytest.mark.parametrize("change", ["patch", "attribute", "label"])
+def test_changes_outside_the_model_are_followed(change, monkeypatch):
+    model = Reading() if change == "label" else Unlabelled()
+    model.predict(X)
+    if change == "patch":
+        monkeypatch.setattr(ac, "tanh", ac.sin)
+    elif change == "attribute":
+        monkeypatch.setattr(gained, "gain", 2.0, raising=False)
+    else:
+        model.body.layers[0].neurons[0].b.label = ""
+    assert_allclose(model.predict(X[:2]), eagerly(model, X[:2]), atol=1e-14)
+
+
+def test_what_the_model_only_holds_is_not_watched(recordings):
+    model = Net()
+    model.scores = []
+    model.predict(X)
+    recordings.clear()
+    model.scores.append(1.0)
+    model.predict(X)
+    assert not recordings
+
+
+def test_a_large_array_is_not_compared_for_each_small_prediction(recordings):
+    model = Net()
+    model.shift = np.zeros(200_000)
+    model.forward = lambda x: model.body(x) + model.shift[7]
+    for _ in range(6):
+        model.predict(X[:100])
+    assert not recordings
+
+
+def test_the_users_code_is_not_recorded_unasked_beside_another_thread(recordings, monkeypatch):
+    monkeypatch.setattr(purity, "is_alone", reach.is_alone)
+    own, stock, done = Net(), nn.Neuron(3), threading.Event()
+    other = threading.Thread(target=lambda: done.wait())
+    other.start()
+    try:
+        for model, count in (own, 0), (stock, 2):
+            for _ in range(6):
+                model.predict(X[:100])
+            assert len(recordings) == count
+    finally:
+        done.set()
+        other.join()
+
+
+def test_small_predictions_say_nothing_without_llvm(monkeypatch):
+    monkeypatch.setattr(jit, "host", lambda: None)
+    monkeypatch.setattr(paths, "_said_no_llvm", False)
+    model = nn.Neuron(3)
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always")
+        for _ in range(6):
+            model.predict(X[:100])
+    assert not heard
 
 
 class Keeping(Net):
@@ -181,9 +264,25 @@ class Centred(nn.Optimizer):
         return weight - rate * (grad - np.mean(grad)), state
 
 
-class Branching(nn.Optimizer):
+class Moving(nn.Optimizer):
+    def __init__(self, weights, direction):
+        super().__init__(weights, 0.1)
+        self.direction = direction
+
     def move(self, weight, grad, state, rate, step):
-        return weight - (rate * grad if step > 1 else 0.0), state
+        return weight - rate * self.direction(weight, grad, step), state
+
+
+EAGER_ONLY = {
+    "a norm": lambda w, g, t: g * np.minimum(1.0, 1.0 / np.sqrt(np.sum(g * g))),
+    "a late mean": lambda w, g, t: ac.where(t > 2, g - np.mean(g), g),
+    "an array": lambda w, g, t: ac.where(t > 2, g - np.asarray(g).max(), g),
+    "a reduction": lambda w, g, t: ac.where(t > 2, g / np.add.reduce(g), g),
+    "a size": lambda w, g, t: g / np.size(g),
+    "booleans": lambda w, g, t: (g > 0) + (w > 0),
+    "a type": lambda w, g, t: g if isinstance(g, np.ndarray) else -g,
+    "a branch": lambda w, g, t: g if t > 1 else 0.0,
+}
 
 
 OPTIMIZERS = {
@@ -191,16 +290,17 @@ OPTIMIZERS = {
     "adam": lambda w: nn.Adam(w, amsgrad=True),
     "groups": lambda w: nn.AdamW([{"params": w[:11], "lr": 0.1}, {"params": w[11:]}]),
     "clipped": lambda w: nn.RMSprop(w, centered=True, max_norm=0.5, maximize=True),
-    "whole arrays": lambda w: Centred(w, 0.1),
-    "a branch": lambda w: Branching(w, 0.1),
-}
+    "NumPy": lambda w: Moving(
+        w, lambda w, g, t: np.where(g > 0, np.sqrt(abs(g)), np.clip(w, 0, 1))
+    ),
+} | {name: partial(Moving, direction=f) for name, f in EAGER_ONLY.items()}
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
 def test_a_native_step_equals_an_eager_one_to_the_bit(name, credit, monkeypatch):
     credit(-np.inf)
     want = stepped(OPTIMIZERS[name])
-    if name not in ("whole arrays", "a branch"):
+    if name not in EAGER_ONLY:
         monkeypatch.setattr("autograd_core.compiler.training.updater.update", None)
     for pack in True, False:
         credit(costs.CREDIT)
@@ -231,9 +331,18 @@ def test_a_native_step_is_seen_by_programs_and_by_older_graphs(credit):
     assert [i for i, y in enumerate(doubled) if outdated(y)] == [5]
 
 
+def test_a_weight_that_is_listed_twice_moves_once(credit):
+    weights = nn.Layer(3, 4).parameters()
+    ac.set_data(weights, 0.0)
+    ac.set_grad(weights, 1.0)
+    credit(costs.CREDIT)
+    ac.Updater(lambda w, g, *_: (w - g, ()))(weights * 2, np.empty((0, 32)), rate=1, step=1)
+    assert ac.get_data(weights).tolist() == [-1] * 16
+
+
 def test_fit_moves_by_a_rule_on_whole_arrays_as_step_does():
     model, twin = nn.Neuron(3, "linear", seed=0), nn.Neuron(3, "linear", seed=0)
-    with pytest.warns(ac.EagerWarning, match="what the others hold"):
+    with pytest.warns(ac.EagerWarning, match="as one array"):
         nn.fit(model, X, Y, loss=nn.mse, optimizer=Centred(model.parameters(), 0.1), epochs=1)
     ac.mean([nn.mse(twin(x), y) for x, y in zip(X, Y, strict=True)]).backward()
     Centred(twin.parameters(), 0.1).step()

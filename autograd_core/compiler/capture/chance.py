@@ -107,7 +107,7 @@ def may_consult_the_world(modules: Collection[str], names: Collection[str]) -> b
 def keeps_to_itself(modules: Collection[str], names: Collection[str]) -> bool:
     """Whether code that uses these libraries and names shows nothing and reads nothing unseen."""
     roots = {str(module).partition(".")[0] for module in modules}
-    return roots <= _SELF_CONTAINED and {"print", "breakpoint"}.isdisjoint(names)
+    return roots <= _SELF_CONTAINED and {"print", "breakpoint", "label"}.isdisjoint(names)
 
 
 @contextmanager

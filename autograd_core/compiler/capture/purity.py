@@ -13,7 +13,7 @@ from autograd_core import random
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.compiler.capture import chance
 from autograd_core.compiler.capture.containers import is_iterator
-from autograd_core.compiler.capture.reach import Reach
+from autograd_core.compiler.capture.reach import Reach, is_alone
 from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.capture.watch import WHOLE, Snapshot, Watch
 from autograd_core.compiler.errors import ReplayError
@@ -26,18 +26,18 @@ Changes = dict[Hashable, tuple[str, object]]
 
 # Code that names none of these cannot write to a Value.
 _WRITES_VALUES = {"data", "grad", "backward", "step", "zero_grad", "update", "set_data", "set_grad"}
+_LONGEST_COPY = 100_000  # Comparing more numbers would take longer than an eager call.
 
 
 def repeatable(
-    f: object, run: Callable[[], Recording], earlier: Watch | None = None, pure: bool = False
+    f: object, run: Callable[[], Recording], earlier: Watch | None = None, invisible: bool = False
 ) -> tuple[Recording, Watch]:
     """The recording that `run` makes of `f`, if every call would do the same, and what to watch.
 
     `earlier` is the watch of the paths recorded so far, and the new one replaces it. If this
-    raises, all that the runs wrote or drew has been put back. With `pure` it also raises where a
-    replay would leave out a write or a `print`, or could miss a change in code that it cannot read.
+    raises, all that the runs wrote or drew has been put back. `invisible` is as for `compile`.
     """
-    return steady(f, run, _require_same_path, earlier, _remembers_input, pure)
+    return steady(f, run, _require_same_path, earlier, _remembers_input, invisible)
 
 
 def _require_same_path(earlier: Recording, later: Recording) -> None:
@@ -57,7 +57,7 @@ def steady(
     require_same: Callable[[T, T], None],
     earlier: Watch | None = None,
     remembers: Callable[[T, T], bool] = lambda first, second: False,
-    pure: bool = False,
+    invisible: bool = False,
 ) -> tuple[T, Watch]:
     """`repeatable`, for any kind of result. `require_same` raises `ReplayError` if two differ.
 
@@ -66,19 +66,40 @@ def steady(
     before = Watch(f)
     for name in before.reach.iterators & before.reach.near_next:
         _refuse_state(name)  # There is no putting an item back, so this is said without a run.
-    if pure and not _keeps_to_itself(before.reach):
-        raise ReplayError("the function prints, or uses a library whose state cannot be watched")
+    if invisible:
+        return _unnoticed(run, require_same, before)
     undo = _undoing(before)
     try:
         result, watch = _steady(f, run, require_same, remembers, before, earlier or Watch(None))
-        watch.pure = not watch.unread and _keeps_to_itself(watch.reach)
-        if pure and not watch.pure:
-            raise ReplayError("the function writes to something outside it")
-        watch.forget_search()
-        return result, watch
     except BaseException:
         undo()
         raise
+    watch.settle(lasting=not watch.unread and _is_plain(watch))
+    return result, watch
+
+
+def _unnoticed(
+    run: Callable[[], T], require_same: Callable[[T, T], None], watch: Watch
+) -> tuple[T, Watch]:
+    """`steady`, for a function that writes nothing at all."""
+    alone = is_alone()
+    if not _is_plain(watch):
+        raise ReplayError("the function prints, or reads what cannot be watched at little cost")
+    if watch.reach.has_user_code and not alone:
+        raise ReplayError("to undo what the function may write would undo other threads' work too")
+    undo = _undoing(watch)
+    try:
+        with _refusing_chance(watch.reach):
+            first, result = run(), run()
+        if watch.changes():
+            raise ReplayError("the function writes to something outside it")
+        require_same(first, result)
+    except BaseException:
+        if alone:
+            undo()
+        raise
+    watch.settle(lasting=True)
+    return result, watch
 
 
 def _steady(
@@ -146,8 +167,11 @@ def _suspect(reach: Reach) -> bool:
     return chance.may_consult_the_world(reach.modules, reach.names)
 
 
-def _keeps_to_itself(reach: Reach) -> bool:
-    return chance.keeps_to_itself(reach.modules | reach.closed, reach.user_names)
+def _is_plain(watch: Watch) -> bool:
+    """Whether the function shows nothing, and a watch that is cheap to keep sees all it reads."""
+    reach = watch.reach
+    closed = chance.keeps_to_itself(reach.modules | reach.closed, reach.user_names)
+    return closed and watch.copied() <= _LONGEST_COPY
 
 
 @contextmanager

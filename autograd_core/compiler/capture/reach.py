@@ -12,6 +12,7 @@ import io
 import os
 import sys
 import threading
+import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -128,6 +129,9 @@ class Reach:
         self.closed: set[str] = set()  # Those of the things whose code or state cannot be read.
         self.names: set[str] = set()  # In all the code...
         self.user_names: set[str] = set()  # ...and in the user's.
+        self.has_user_code = False
+        self._bare: list[FunctionType] = []  # The user's functions that have no attribute yet.
+        self._sealed: list[Namespace] = []
         self._groups: list[Collection[Any]] = []
         self._queue: list[tuple[str, Any]] = [("f", f)]
         self._classes: dict[type, tuple[bool, list[str]]] = {}
@@ -167,6 +171,12 @@ class Reach:
             self.user_names.isdisjoint(_READS_ANY_ATTRIBUTE)
             and self.names.isdisjoint(_LISTS_ATTRIBUTES)
         )
+        while self._choice.everything and self._bare:  # `getattr` can ask for one all the same.
+            f = self._bare.pop()
+            self.owners.append(Owner(f, vars(f), self._choice.named))
+        for namespace in self._sealed:  # A test may patch these, but they lead too far to follow.
+            names = self.variables.setdefault(id(namespace), (namespace, set()))[1]
+            names |= self.user_names & namespace.keys()
         for _, namespace, select in self.owners:
             self._add_named(namespace, select(namespace))
         for namespace in self._modules:
@@ -268,7 +278,7 @@ class Reach:
             self.weak.add(id(thing()))
         if type(namespace) is not dict and not slots:
             self.closed.add(cls.__module__)
-        plain = type(namespace) is dict and not (in_c or sealed)  # It has nothing but attributes.
+        plain = type(namespace) is dict and not in_c  # It has nothing but attributes.
         if not (plain or local or issubclass(cls, (list, dict, set, deque))):
             self._add(name, _hidden(thing, namespace, slots), pinned=True)
 
@@ -306,6 +316,8 @@ class Reach:
             self.modules.add(module.__name__)
             if source is Origin.LIBRARY:
                 self._modules.append(vars(module))
+            elif source is Origin.SEALED:
+                self._sealed.append(vars(module))
 
     def _explore_function(self, f: FunctionType) -> None:
         module = str(f.__globals__.get("__name__"))
@@ -320,6 +332,7 @@ class Reach:
         defaults = [key for key in ("__defaults__", "__kwdefaults__") if getattr(f, key)]
         if source is Origin.USER:
             self._add_fields(f.__name__, f, ["__code__", *defaults])  # Notebooks reload code.
+            self.has_user_code = True
             self._explore_user_code(f)
             return
         self.modules.add(module)
@@ -341,8 +354,10 @@ class Reach:
         self._add_variables(f.__globals__, found.globals)
         if not _READS_ANY_GLOBAL.isdisjoint(found.globals):
             self._add_variables(f.__globals__, self._choice.all(f.__globals__))
-        if vars(f) or "hasattr" in found.globals:
+        if vars(f):
             self.owners.append(Owner(f, vars(f), self._choice.named))
+        else:
+            self._bare.append(f)
         for name in found.imports:
             package = f.__globals__.get("__package__") or ""
             stems = [package.rsplit(".", up)[0] for up in range(package.count(".") + 1)]
@@ -374,6 +389,17 @@ def _hidden(thing: Any, namespace: Any, slots: list[str]) -> list[Any]:
 
 def _is_installed(module: Namespace) -> bool:
     return "-packages" in str(module.get("__file__"))
+
+
+def is_alone() -> bool:
+    """Whether this is the main thread, and the others are libraries' own, as a notebook's are."""
+    main = threading.main_thread().ident
+    others = [frame for thread, frame in sys._current_frames().items() if thread != main]
+    spaces = [frame.f_globals for top in others for frame, _ in traceback.walk_stack(top)]
+    return threading.get_ident() == main and not any(
+        origin(space.get("__name__")) is Origin.USER and not _is_installed(space)
+        for space in spaces
+    )
 
 
 def _is_special(key: object) -> bool:

@@ -84,6 +84,11 @@ class Recording:
         # Unlike a tuple, a frozen set works out its hash only once.
         return frozenset([(self.graph.key(), shape, self.draws, self.definitions)])
 
+    @property
+    def forks(self) -> bool:
+        """Whether other rows may need other paths."""
+        return any(guard.required is None for guard in self.guards)
+
     def parting(self, other: "Recording") -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):

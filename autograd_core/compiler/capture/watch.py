@@ -19,6 +19,7 @@ import numpy as np
 from autograd_core.compiler.capture import containers
 from autograd_core.compiler.capture.containers import UNBOUND
 from autograd_core.compiler.capture.reach import Reach, field
+from autograd_core.value import Value
 
 if cython.compiled:
     from cython.cimports.autograd_core.arrays.runs import start_of
@@ -51,8 +52,8 @@ class Watch:
         """The runs of `f` that this watch vouches for, each with its result."""
         self.exempted: set[int] = set()
         self.exemptible: set[int] | None = None  # If not anything: what earlier runs exempted.
-        self.pure = False
-        """Whether the runs showed that `f` does nothing but compute from what is watched."""
+        self.lasting = False
+        """Whether the runs may stand for `f` where the user expects it to be run afresh."""
         self._rebound = False
 
     @property
@@ -60,9 +61,23 @@ class Watch:
         """One for each object, namespace and container."""
         return self._snapshots
 
-    def forget_search(self) -> None:
-        """Let go of `reach`, which holds all that it found."""
+    def settle(self, lasting: bool) -> None:
+        """Let go of `reach`, which holds all that it found, now that the runs are over."""
+        self.lasting = lasting
         del self.reach
+
+    def copied(self) -> int:
+        """How many items of containers are compared, weights aside."""
+        snapshot: Snapshot
+        count = 0
+        for snapshot in self._snapshots:
+            if type(snapshot) is _Table:
+                count += snapshot.subject.size
+            elif type(snapshot) is _Numbers:
+                count += containers.numbers(snapshot.subject).size
+            elif snapshot.items and not isinstance(snapshot.items[0], Value):
+                count += len(snapshot.items)
+        return count
 
     def rebound(self) -> cython.bint:
         """Whether anything has changed. Once true, it stays so."""

@@ -100,12 +100,12 @@ class Paths(Start):
         strict: bool,
         keep: bool,
         weights: list[Value] | None = None,
-        pure: bool = False,
+        invisible: bool = False,
         reusable: Reusable | None = None,
     ) -> None:
         super().__init__(subject.structure.shape)
         self.subject, self.strict, self.keep, self._weights = subject, strict, keep, weights
-        self._pure, self._reusable = pure, reusable
+        self._invisible, self._reusable = invisible, reusable
         self.all: list[Path] = []
         self.root: Path | None = None
         self.watch: Watch = Watch(None)  # An eager function reads its variables for itself.
@@ -127,7 +127,11 @@ class Paths(Start):
         """Start the tree with the path that a row takes, if that can be compiled."""
         global _said_no_llvm
         with jit.compiling(), self._unless_refused():
+            if self._invisible and jit.host() is None:
+                raise ReplayError(jit.obstacle())
             recording, watch = self._first_recording(row, args)
+            if self._invisible and recording.forks:
+                raise ReplayError("the function has tests that could not be captured")
             if jit.host() is not None:
                 self.all = [Path(recording, -1, self.keep, self._weights)]
                 self.root, self.watch = self.all[0], watch
@@ -163,7 +167,7 @@ class Paths(Start):
         position = random.stream().position
         while True:
             with suppress(Unwatched):
-                recording, watch = repeatable((subject.f, *watched), run, earlier, self._pure)
+                recording, watch = repeatable((subject.f, *watched), run, earlier, self._invisible)
                 for array in recording.live:
                     watch.exempt(array)
                 return recording, watch

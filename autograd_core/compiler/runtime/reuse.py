@@ -20,7 +20,7 @@ class Kept(NamedTuple):
 class Reusable:
     """Give it to `Descent` in place of `f`, and a later descent need not record `f` again.
 
-    That is so while nothing has changed that `f` can read, and if `f` is `pure`, as for `compile`.
+    That is so while nothing has changed that `f` can read, unless it prints or keeps a log.
     """
 
     def __init__(self, f: Function) -> None:
@@ -32,15 +32,14 @@ class Reusable:
 
     def keep(self, kept: Kept) -> None:
         """Take in a new recording."""
-        self._kept = _with_own_plan(kept) if kept.watch.pure else None
+        self._kept = _with_own_plan(kept) if kept.watch.lasting else None
 
     def kept(self, subject: Subject, row: list[float]) -> Kept | None:
         """The recording, if a new one at this row would be the same."""
         kept = self._kept
         if kept is None or kept.subject != subject or kept.watch.rebound():
             return None
-        forks = any(guard.required is None for guard in kept.recording.guards)
-        if forks and row != list(map(peek, kept.recording.given)):
+        if kept.recording.forks and row != list(map(peek, kept.recording.given)):
             return None
         return _with_own_plan(kept)
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from autograd_core import modes, ops
 from autograd_core.arrays.bulk import get_data, get_grad, set_data
 from autograd_core.blame import user_line
+from autograd_core.calculus.symbol import Symbol
 from autograd_core.compiler.capture.purity import steady
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError
@@ -17,6 +18,7 @@ from autograd_core.compiler.passes.machine import MachineGraph
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import Floats
 from autograd_core.compiler.training.steps import Update
+from autograd_core.op import Op
 from autograd_core.value import Value
 
 UpdateRule = Callable[..., tuple[Any, Sequence[Any]]]
@@ -82,29 +84,15 @@ def on_arrays(
 
 
 def traced(
-    rule: UpdateRule, states: int, settings: int, clips: bool, pure: bool = False
+    rule: UpdateRule, states: int, settings: int, clips: bool, invisible: bool = False
 ) -> tuple[Update, Watch]:
     """The rule as a graph, together with the averaging and clipping of a summed gradient.
 
     Raises `ReplayError` for a rule that has state or chance of its own, or that is no function
-    of one weight. `pure` is as for `compile`.
+    of one weight. `invisible` is as for `compile`.
     """
     trace = partial(_trace, rule, states, settings, clips)
-    found, watch = steady(rule, trace, _require_same, pure=pure)
-    if not watch.unread and _mixes_weights(rule, states, settings):
-        raise ReplayError("given arrays, the function moves each weight by what the others hold")
-    return found, watch
-
-
-def _mixes_weights(rule: UpdateRule, states: int, settings: int) -> bool:
-    """Whether it takes a mean or a norm, say, which a trace would take of one weight alone."""
-    table = np.arange(1.0, 5 + 2 * (states + settings)).reshape(2, -1).T / 64
-
-    def first(columns: Floats) -> Floats:
-        arrays = columns[0], columns[1], columns[2 : 2 + states], columns[2 + states :]
-        return np.vstack(on_arrays(rule, *arrays, 0.5, 3, None))[:, 0]
-
-    return bool((abs(first(table) - (alone := first(table[:, :1]))) > 1e-12 * abs(alone)).any())
+    return steady(rule, trace, _require_same, invisible=invisible)
 
 
 def _require_same(earlier: Update, later: Update) -> None:
@@ -121,6 +109,33 @@ class _NoValues:
     created = tested = next_position = leaked
 
 
+class _Each(Symbol):
+    """A `Term` where `update` gives an array. It refuses a sum, say, which would see one weight."""
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
+
+    def _apply(self, op: Op, operands: Sequence[Any]) -> "_Each":
+        return _Each(self.term._apply(op, _terms(operands)))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method != "__call__" or ufunc.signature:
+            self.__array__()
+        return _Each(ufunc(*_terms(inputs), **options))
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function not in (np.where, np.clip, np.nan_to_num):
+            self.__array__()
+        return _Each(function(*_terms(args), **options))
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise ReplayError(f"the function takes the weights as one array at {user_line()}")
+
+
+def _terms(items: Sequence[Any]) -> list[Any]:
+    return [x.term if type(x) is _Each else x for x in items]
+
+
 def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     graph = MachineGraph()
     inputs: list[Any] = [Term(graph, graph.add(INPUT, (), i)) for i in range(7 + states + settings)]
@@ -128,10 +143,10 @@ def _trace(rule: UpdateRule, states: int, settings: int, clips: bool) -> Update:
     scale = 1 / count
     if clips:
         scale = scale * _clipping(ops.sqrt(squares) * scale, max_norm)
-    state = tuple(rest[:states])
+    weight, grad, rate, step, *rest = map(_Each, [weight, total * scale, rate, step, *rest])
     with modes.switched(recorder=_NoValues()):
-        results = _results(rule, weight, total * scale, state, tuple(rest[states:]), rate, step)
-    return Update(graph, [graph.node(result) for result in results], settings, clips)
+        results = _results(rule, weight, grad, (*rest[:states],), (*rest[states:],), rate, step)
+    return Update(graph, [graph.node(result) for result in _terms(results)], settings, clips)
 
 
 @np.errstate(all="ignore")

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from autograd_core.arrays.runs import Runs, address_of
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.watch import Watch
+from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
@@ -20,6 +22,7 @@ from autograd_core.compiler.training.update import (
     UpdateRule,
     checked_settings,
     clipped,
+    on_arrays,
     traced,
     update,
 )
@@ -42,7 +45,8 @@ class _Frame(ctypes.Structure):
 class Updater:
     """Call it as `update`, without the `rule`. Once that pays, it runs the rule as native code.
 
-    The numbers are the same either way. A rule that is not `pure`, as for `compile`, stays eager.
+    A rule stays eager unless compiling it is `invisible`, as for `compile`, and a trial step gives
+    the same numbers to the bit.
     """
 
     # What all updaters may spend on tracing and compiling. Each step adds half its eager price.
@@ -72,47 +76,50 @@ class Updater:
         runs = Runs(weights)
         table = checked_settings(runs.size, state, settings, max_norm)
         Updater._credit = min(Updater._credit + costs.eager_update(runs.size) / 2, costs.CREDIT)
-        form = len(state), len(table)
-        if form != self._form or self._watch.rebound():
-            self._prepare(form)
+        if (len(state), len(table)) != self._form or self._watch.rebound():
+            self._prepare(runs, state, table, rate, step)
         native = self._native
         if native is None or not state.flags.carray or modes.current().detector is not None:
             options: Any = {"settings": settings, "max_norm": max_norm}
             update(weights, self.rule, state, rate=rate, step=step, **options)
-            return
-        spans, data = None if max_norm else runs.spans(), None
-        if spans is None:  # Copies stand in for a block.
-            data, grad, written = runs.read(), runs.read(True), np.empty(runs.size)
-            grad = grad if max_norm is None else clipped(grad, max_norm)
-            spans = np.array([0, runs.size, *map(address_of, (data, grad, written))], np.int64)
-        stacks = runs.size, address_of(state), address_of(table)
-        frame = _Frame(address_of(spans), len(spans), now(), rate, step, *stacks)
-        try:
-            native.function(ctypes.addressof(frame))
-        finally:
-            if data is None:
+        elif max_norm is None and (spans := runs.spans()) is not None:
+            try:
+                native.run(spans, state, table, rate, step)
+            finally:
                 runs.count_edit()
-            else:
-                runs.write_data(data)
+        else:
+            data, grad = runs.read(), runs.read(True)
+            grad = grad if max_norm is None else clipped(grad, max_norm)
+            native.run_on(data, grad, state, table, rate, step)
+            runs.write_data(data)
 
-    def _prepare(self, form: tuple[int, int]) -> None:
+    def _prepare(self, runs: Runs, state: Floats, table: Floats, rate: float, step: int) -> None:
+        """Trace and compile the rule, if there is credit for that."""
         self._native = self._form = None
         if Updater._credit < costs.TRACING + costs.COMPILING_RULE * (not self._compiled):
             return
         Updater._credit -= costs.TRACING
-        try:
-            graph, watch = traced(self.rule, *form, False, pure=True)
-        except Exception:  # Whatever is really wrong with the rule, eager mode will say.
-            self._form, self._watch = form, Watch(None)
-            return
+        self._form, self._watch = (len(state), len(table)), Watch(None)
+        with suppress(Exception):  # Whatever is really wrong with the rule, eager mode will say.
+            graph, self._watch = traced(self.rule, *self._form, clips=False, invisible=True)
+            native = self._compile(graph)
+            # A rule can tell a symbol from an array, and NumPy's `tanh` rounds in its own way.
+            data, grad, spare = runs.read(), runs.read(True), state.copy()
+            want = np.vstack(on_arrays(self.rule, data, grad, state, table, rate, step, None))
+            native.run_on(data, grad, spare, table, rate, step)
+            if np.array_equal(np.vstack([data, spare]), want, equal_nan=True):
+                self._native = native
+
+    @staticmethod
+    def _compile(graph: Update) -> "_Native":
         with jit.compiling():
-            target, key = jit.host(), (graph.key(), jit.host())
-            native = self._compiled.get(key)
-            if native is None and target is not None:
+            target = jit.host()
+            if target is None:
+                raise ReplayError(jit.obstacle())
+            if (key := (graph.key(), target)) not in Updater._compiled:
                 Updater._credit -= costs.COMPILING_RULE
-                native = _Native(graph, target)
-                keep_latest(self._compiled, key, native)
-        self._native, self._watch, self._form = native, watch, form
+                keep_latest(Updater._compiled, key, _Native(graph, target))
+            return Updater._compiled[key]
 
 
 class _Native:
@@ -140,7 +147,19 @@ class _Native:
             self._loop(Lanes(f, target.width), arrays, written, 0, whole)
             self._loop(self._scalar, arrays, written, whole, size)
         self._code = jit.Code(str(module), target)
-        self.function = self._code.function("update")
+        self._function = self._code.function("update")
+
+    def run(self, spans: Any, state: Floats, settings: Floats, rate: float, step: int) -> None:
+        """Update, in place, the state and the weights that `Runs.spans` describes."""
+        stacks = state.shape[1], address_of(state), address_of(settings)
+        frame = _Frame(address_of(spans), len(spans), now(), rate, step, *stacks)
+        self._function(ctypes.addressof(frame))
+
+    def run_on(self, data: Floats, grad: Floats, *others: Any) -> None:
+        """`run`, for weights that are in an array."""
+        written = np.empty(len(data), np.int64)
+        span = [0, len(data), *map(address_of, (data, grad, written))]
+        self.run(np.array(span, np.int64), *others)
 
     def _loop(self, lanes: Lanes, arrays: list[str], written: str, start: Int, stop: Int) -> None:
         f, results = self._f, self._rule.results

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
+from autograd_core.compiler.capture import purity
 from autograd_core.compiler.runtime import mean
 
 ROWS = np.random.default_rng(0).uniform(1, 2, (40, 12))
@@ -105,10 +106,16 @@ def test_a_program_within_a_recording_is_still_refused():
         ac.compile(lambda x: x * inner(ROWS[0]), 1.0)
 
 
-def test_pure_refuses_effects_and_leaves_no_trace():
+def test_an_invisible_program_refuses_effects_and_leaves_no_trace(monkeypatch):
+    monkeypatch.setattr(purity, "is_alone", lambda: True)  # The test runner may have threads.
     log = []
     for f in (lambda x: log.append(1) or x), (lambda x: print(end="") or x):
         with pytest.raises(ac.ReplayError, match=r"writes to|prints"):
-            ac.compile(f, 1.0, pure=True)
+            ac.compile(f, 1.0, invisible=True)
     assert log == []
-    assert ac.compile(np.exp, 0.0, pure=True)(0.0) == 1
+    scale = [1.0]
+    program = ac.compile(lambda x: scale[0] * np.exp(x), 0.0, invisible=True)
+    assert program(0.0) == 1
+    scale.append(2.0)
+    with pytest.raises(ac.ReplayError, match="has changed"):
+        program(0.0)

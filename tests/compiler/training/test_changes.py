@@ -192,6 +192,11 @@ class Noisy(Problem):
         return weight - rate * grad + 0.1 * self.rng.normal(size=np.shape(weight)), state
 
 
+class Shaking(Noisy):
+    def rule(self, weight, grad, state, settings, rate, step):
+        return weight - rate * grad + 0.1 * self.rng.normal(), state
+
+
 class Counting(Problem):
     ticks = 0
 
@@ -206,7 +211,8 @@ class Peeking(Problem):
 
 
 @pytest.mark.parametrize(
-    ("kind", "culprit"), [(Noisy, "`rng`"), (Counting, "ticks`"), (Peeking, "a Value")]
+    ("kind", "culprit"),
+    [(Noisy, "as one array"), (Shaking, "`rng`"), (Counting, "ticks`"), (Peeking, "a Value")],
 )
 def test_a_rule_with_chance_or_state_runs_once_a_step(kind, culprit):
     with pytest.warns(ac.EagerWarning, match=f"update rule.*{culprit}") as caught:
