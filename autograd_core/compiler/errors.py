@@ -21,3 +21,8 @@ def warn_eager(message: str) -> None:
     """Warn from the user's own line, however deep in the library the cause was found."""
     line = user_line()
     warnings.warn_explicit(message, EagerWarning, line.file, line.number)
+
+
+def warn_slow(message: str) -> None:
+    """Say that something will take long, but only once however often a recording is made again."""
+    warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -279,7 +279,7 @@ EAGER_ONLY = {
     "an array": lambda w, g, t: ac.where(t > 2, g - np.asarray(g).max(), g),
     "a reduction": lambda w, g, t: ac.where(t > 2, g / np.add.reduce(g), g),
     "a size": lambda w, g, t: g / np.size(g),
-    "booleans": lambda w, g, t: (g > 0) + (w > 0),
+    "booleans": lambda w, g, t: ac.where(t > 1, (g > 0) + (w > 0), g),
     "a type": lambda w, g, t: g if isinstance(g, np.ndarray) else -g,
     "a branch": lambda w, g, t: g if t > 1 else 0.0,
 }

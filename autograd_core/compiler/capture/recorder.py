@@ -23,7 +23,7 @@ from autograd_core import modes, ops
 from autograd_core.blame import Line, user_line
 from autograd_core.compiler.callbacks import called_back
 from autograd_core.compiler.capture.evaluate import Evaluator
-from autograd_core.compiler.errors import ReplayError
+from autograd_core.compiler.errors import ReplayError, warn_slow
 from autograd_core.compiler.graph import (
     ELEMENT,
     INPUT,
@@ -42,6 +42,11 @@ from autograd_core.random import stream
 from autograd_core.value import Value, link, now, peek
 
 MAX_OPS = 2_000_000
+MANY_OPS = 200_000  # So many take ten seconds or more to compile.
+_UNCAPTURED = (
+    "Is there a loop that never ends, or a long one that cannot be captured? "
+    "None can at a bare prompt, which keeps no source: use a file or a notebook"
+)
 _SERIAL = operator.attrgetter("serial")
 _LONG = 10**7  # A bound on the trips that is higher than this is as good as none.
 _DETACH = "Compute with the Value itself; v.detach() gives its number without the gradient"
@@ -161,12 +166,16 @@ class Recorder:
     def created(self, event: Any) -> None:
         events = self.body.events
         events.append(event)
+        if len(events) == MANY_OPS:
+            warn_slow(
+                f"compiling will take a while: the recording has reached {MANY_OPS:,} operations, "
+                f"at {self.line()}. {_UNCAPTURED}"
+            )
         if len(events) > MAX_OPS:
             events.clear()  # The traceback would keep them all.
             raise RuntimeError(
                 f"recording stopped at its limit of {MAX_OPS:,} operations, at {self.line()}. "
-                "Is there a loop that never ends, or a long one that cannot be captured? "
-                "None can at a bare prompt, which keeps no source: use a file or a notebook"
+                + _UNCAPTURED
             )
         op = event.rule if isinstance(event, Value) else OPAQUE
         if op is not OPAQUE and not op.builtin and self.vet(op) is not op:

@@ -27,6 +27,8 @@ UpdateRule = Callable[..., tuple[Any, Sequence[Any]]]
 `state` and `settings` are tuples of numbers that belong to the weight, and `step` counts from 1.
 """
 
+_TESTS = {ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal}
+
 
 def update(
     weights: Sequence[Value],
@@ -116,7 +118,12 @@ class _Each(Symbol):
         self.term = term
 
     def _apply(self, op: Op, operands: Sequence[Any]) -> "_Each":
-        return _Each(self.term._apply(op, _terms(operands)))
+        terms, kinds = _terms(operands), self.term.graph.kinds
+        if op is ops.add and all(type(x) is Term and kinds[x.node] in _TESTS for x in terms):
+            raise ReplayError(
+                f"the function adds two tests at {user_line()}, and for arrays that is `or`"
+            )
+        return _Each(self.term._apply(op, terms))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or ufunc.signature:

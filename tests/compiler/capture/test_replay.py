@@ -144,3 +144,14 @@ def test_detect_anomaly_sees_inside_a_program():
     assert program(1.0) == 0
     with ac.detect_anomaly(), pytest.raises(FloatingPointError, match="log"):
         program(-1.0)
+
+
+def test_a_long_recording_says_so_before_it_ends(monkeypatch):
+    def doubling(x):
+        for _ in iter(range(100)):
+            x = 2 * x
+        return x
+
+    monkeypatch.setattr(recorder, "MANY_OPS", 50)
+    with pytest.warns(RuntimeWarning, match=r"will take a while.*x = 2 \* x"):
+        assert ac.compile(doubling, 1.0).grad(1.0) == 2.0**100
