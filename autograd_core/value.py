@@ -420,7 +420,7 @@ class Value:
     def __format__(self, spec: str) -> str:
         return format(data_of(self), spec) if spec else str(self)
 
-    __pandas_priority__ = 3500  # Above a Series's, so that it leaves an operator to this class.
+    __pandas_priority__ = columns.Priority()
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         return protocols.call_ufunc(ufunc, method, inputs, options)

@@ -1,10 +1,11 @@
 """Operators between a `Value` and a column of pandas, which hands them over to the `Value`."""
 
 import operator
+import sys
 from collections.abc import Sequence
+from itertools import islice
+from traceback import walk_stack
 from typing import Any
-
-import numpy as np
 
 from autograd_core.arrays.protocols import Array, each
 
@@ -12,10 +13,24 @@ _SPELT_OPERATORS = "and", "or", "floor_divide", "remainder"
 _COMPARISONS = "<", "<=", ">", ">=", "==", "!=", "and", "or"
 
 
+class Priority:
+    """A `__pandas_priority__` between a Series's and a DataFrame's.
+
+    There is none for `series += value` and `np.add(series, value)`. pandas calls its own operator
+    for those, and would not then try the reflected one.
+    """
+
+    def __get__(self, *_: Any) -> int | None:
+        callers = [frame.f_code.co_name for frame, _ in islice(walk_stack(sys._getframe()), 3)]
+        return 3500 if {"_inplace_method", "array_ufunc"}.isdisjoint(callers) else None
+
+
 def on_column(op: Any, operands: Sequence[Any]) -> Any:
     """An operator on each item of a pandas Series. For other ops or operands, NotImplemented."""
     name = getattr(op, "name", "")
-    columns = [x for x in operands if hasattr(x, "__pandas_priority__") and np.ndim(x) == 1]
+    columns = [
+        x for x in operands if hasattr(x, "__pandas_priority__") and getattr(x, "ndim", 0) == 1
+    ]
     if not columns or (name.isidentifier() and name not in _SPELT_OPERATORS):
         return NotImplemented
     from autograd_core.arrays.series import labelled

@@ -14,8 +14,6 @@ from autograd_core.arrays.protocols import Array, objects
 class Column(pd.Series):  # type: ignore[misc]
     """A Series whose reductions take `Value`s, and skip a NaN among them as among floats."""
 
-    __pandas_priority__ = pd.Series.__pandas_priority__ + 1  # With a plain one, it gives a Column.
-
     @property
     def _constructor(self) -> type["Column"]:
         return Column
@@ -32,6 +30,13 @@ def _reduction(name: str, **defaults: Any) -> Any:
     return reduction
 
 
+def _reflected(name: str) -> Any:
+    """Python tries this before a plain Series's operator only if it is the subclass's own."""
+    return lambda self, other: getattr(pd.Series, name)(self, other)
+
+
+for _name in "add", "sub", "mul", "truediv", "pow":
+    setattr(Column, f"__r{_name}__", _reflected(f"__r{_name}__"))
 for _name in "sum", "mean", "max", "min":
     setattr(Column, _name, _reduction(_name))
 for _name in "var", "std":

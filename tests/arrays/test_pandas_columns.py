@@ -41,12 +41,20 @@ def with_gaps(x, d):
     return ((d.y.shift() - x[0] * d.y) ** 2).mean()
 
 
+def in_place(x, d):
+    scaled, total = d.t.copy(), 0 * d.t
+    scaled *= x[0]
+    total += x[1] * d.y
+    total += x[2]
+    return np.multiply(total, x[0]).loc[3] + (scaled * x[1]).mean()
+
+
 def on_floats(f, d):
     slopes = [(f(X0 + h, d) - f(X0 - h, d)) / 2e-6 for h in 1e-6 * np.eye(3)]
     return [f(X0, d), *slopes]
 
 
-@pytest.mark.parametrize("f", [decay, groups, spread, by_label, aligned, with_gaps])
+@pytest.mark.parametrize("f", [decay, groups, spread, by_label, aligned, with_gaps, in_place])
 def test_columns_keep_their_meaning(f):
     d = table()
     for way in ac.value_and_grad(f), ac.compile(f, X0, d).value_and_grad:
