@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
+from autograd_core.compiler.printer import stages
 
 X0 = np.array([1.2, 0.7, 0.3])
 
@@ -78,6 +79,12 @@ def test_values_and_derivatives_match_numpy_on_floats(f, n):
         assert_allclose(program.hessian(x, *arrays), expected, rtol=1e-5)
     assert "1 path, native" in repr(program)
     assert not program._paths._stalled
+
+
+def test_the_backward_pass_does_not_fill_a_matrix_again():
+    t, _ = data(40)
+    lowered = stages(lambda x: np.linalg.slogdet(kernel(x, t))[1], X0).partition("lower:")[2]
+    assert lowered.count("store[0.numbers]") == 1
 
 
 def test_the_hessian_through_a_stack():
