@@ -192,7 +192,13 @@ class Memory:
         lanes, first = self.lanes, self._first(index)
         self._target(name, str(self.f.add(first, lanes.width - 1)))
         target = self._target(name, first)
-        lanes.store(lanes.apply(ops.where, mask, numbers, lanes.load(target)), target)
+
+        def merged() -> str:
+            return lanes.apply(ops.where, mask, numbers, lanes.load(target))
+
+        # A store under a mask is slow on some processors, and only the last trips need one.
+        short = lanes.any(lanes.negated(mask))
+        lanes.store(self.f.unless_rarely(short, lanes.real, lanes.number(numbers), merged), target)
 
     def _first(self, index: Register) -> str:
         lanes = self.lanes if index.wide else self.scalar

@@ -139,8 +139,9 @@ def test_a_function_of_the_next_trip_is_started_early(target, assembly):
     data, rows = np.random.default_rng(0).normal(size=70), [[0.5, 0.3], [0.1, -0.2]]
     for size in 1, 8, 9, 70:
         captured(f, rows, data[:size])
-    ac.compile(lambda x: sum(ac.exp(x * d) for d in data), 1.0)(1.0)
+    ac.compile(lambda x: sum(ac.exp(ac.tan(x * d)) for d in data), 1.0)(1.0)
     assert len(re.findall(r"call .* @_any_exp", assembly[-1])) == 2  # The first, and each next.
+    assert len(re.findall(r"call .* @tan_", assembly[-1])) == 2
 
 
 def test_a_root_in_the_side_not_taken_stays_native():

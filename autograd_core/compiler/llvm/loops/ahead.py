@@ -10,6 +10,7 @@ from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GATHER, LOAD, READ, STORE
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.loops.bodies import BodyWriter, Known
+from autograd_core.compiler.llvm.loops.sides import cost
 from autograd_core.compiler.llvm.memory import Register, Spread
 from autograd_core.compiler.llvm.vector_math import FUNCTIONS
 from autograd_core.op import Op
@@ -32,9 +33,9 @@ class Ahead:
         early = _needing_only(writer, nodes, given) if writer.lanes.width > 1 else set()
         marks = body.needed(x for x in early if body.kinds[x] in FUNCTIONS and writer.lanes.inline)
         self._nodes = [node for node in sorted(early) if marks[node]]
-        # Arithmetic is done again where it is needed, which costs less than to keep it.
-        kept = {*FUNCTIONS, READ, LOAD, GATHER}
-        self._kept = [node for node in self._nodes if body.kinds[node] in kept]
+        # Simple arithmetic is done again where it is needed, which costs less than to keep it.
+        kinds = {node: body.kinds[node] for node in self._nodes}
+        self._kept = [x for x, kind in kinds.items() if cost(kind) > 1 or not isinstance(kind, Op)]
         self._firsts = self._write(0) if self._kept else []
 
     def take(self, trips: ir.Loop, following: ir.Int, more: str = "true") -> Known:
