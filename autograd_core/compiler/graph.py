@@ -1,11 +1,12 @@
 """`Graph`, the one program form that every stage of the compiler reads and writes."""
 
 import math
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, count, pairwise, repeat
 from typing import Any, NamedTuple, Self
 
 from autograd_core import ops
@@ -141,7 +142,7 @@ class Graph:
 
     def nodes(self, kind: Op | Kind) -> list[int]:
         """The nodes of one kind."""
-        return [node for node, own in enumerate(self.kinds) if own is kind]
+        return list(compress(count(), map(operator.is_, self.kinds, repeat(kind))))
 
     def nested(self) -> Iterator["Graph"]:
         """This graph and the bodies of its loops, to any depth."""
@@ -163,6 +164,11 @@ class Graph:
     def straight(self) -> bool:
         """Whether it has neither loops nor arrays."""
         return {LOOP, LOAD, STORE, GATHER, SCATTER}.isdisjoint(self.kinds)
+
+    @property
+    def plain(self) -> bool:
+        """Whether nothing passes from node to node but by operands: no loop, and no store."""
+        return LOOP not in self.kinds and STORE not in self.kinds
 
     @property
     def steps(self) -> int:

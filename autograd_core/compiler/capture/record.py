@@ -251,6 +251,11 @@ def _interpreted(
     return result, [] if calls.natives.unseen else tabler.read_in_place()
 
 
+# CPython keeps its frames in chunks of 16 kB, and maps a new one for every call across an edge. The
+# interpreter's deep stack would cross one thousands of times. A large frame gets a large chunk.
+_interpreted.__code__ = _interpreted.__code__.replace(co_stacksize=1 << 15)
+
+
 def _own(x: Any, control: Control) -> None:
     if isinstance(x, (list, tuple, dict)):
         for part in x.values() if isinstance(x, dict) else x:

@@ -100,6 +100,10 @@ class Function:
         opening = [f"{name} = {instruction}" for instruction, name in self._opening.items()]
         return "\n".join([self._head + " {", "entry:", *opening, *self.lines, self._tail, "}"])
 
+    def tune_for_any(self) -> None:
+        """Do not order the instructions for this processor, which reorders them anyway."""
+        self._head += ' "tune-cpu"="generic"'
+
     def fresh(self) -> str:
         """An unused name."""
         self._names += 1

@@ -72,6 +72,7 @@ class StagesWriter:
             home = self._hasty if self._hasty and brief else self.module
             if not writers or writers[-1].f.module is not home or steps > _FUNCTION_STEPS:
                 writers.append(self._start(home, "steps"))
+                writers[-1].f.tune_for_any()  # That would take a sixth of LLVM's time.
                 steps = 0
             writers[-1].write(block)
             steps += len(block)

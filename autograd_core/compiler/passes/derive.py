@@ -10,7 +10,7 @@ from itertools import chain
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.array_calls import Call
-from autograd_core.compiler.graph import INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
+from autograd_core.compiler.graph import GATHER, INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
 from autograd_core.compiler.passes.adjoints import FEW_DIRECTIONS, Outer, Reversal, Sweep
 from autograd_core.compiler.passes.flow import Flow, moving
 from autograd_core.compiler.passes.products import Model
@@ -114,8 +114,9 @@ def _moving(
     graph: Graph, sources: list[int], arrays: Sequence[Hashable] = ()
 ) -> tuple[list[bool], set[Hashable]]:
     """The nodes and arrays that have a slope in the sources."""
-    if graph.straight:
-        return dependents(graph.operands, sources), set()
+    if graph.plain:
+        gathers = graph.nodes(GATHER) if WEIGHTS in arrays else []
+        return dependents(graph.operands, [*sources, *gathers]), {WEIGHTS} if gathers else set()
     marks = Flow(graph, slopes=True).after(sources, arrays)
     return marks[graph], marks.arrays
 

@@ -71,7 +71,7 @@ class _Matrix(NamedTuple):
 def find_products(recording: Recording, captured: int, width: int = ALIGNMENT) -> Model:
     """Rewrite the weighted sums of a recording as products, for vectors of this width."""
     graph, roots = recording.graph, [*recording.outputs, *recording.extras, recording.passed]
-    if graph.straight:
+    if graph.plain:
         graph = graph.copy()
     else:  # A variable that nothing reads must not decide how its loop is differentiated.
         graph = Graph()

@@ -8,6 +8,7 @@ from autograd_core.compiler.graph import (
     GOING,
     LOOP,
     PRODUCT,
+    SCATTER,
     TRIP,
     Graph,
     Kind,
@@ -25,7 +26,9 @@ def prune(old: Graph, new: Graph, roots: list[int], long_sums: bool = True) -> l
     With `long_sums`, a long sum takes in each term as soon as it exists. The terms then need not
     be kept, and the additions join the rolled loop that makes them.
     """
-    marks = {old: old.needed(roots)} if old.straight else Flow(old).before(roots)
+    marks = (
+        {old: old.needed([*roots, *old.nodes(SCATTER)])} if old.plain else Flow(old).before(roots)
+    )
     return _copy(old, new, marks, {}, long_sums)
 
 

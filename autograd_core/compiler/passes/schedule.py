@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, chain, compress, pairwise
+from itertools import accumulate, chain, compress, pairwise, repeat
 from typing import NamedTuple
 
 from autograd_core import ops
@@ -163,10 +163,10 @@ class Schedule:
         The operand then needs no slot, and the two are rolled into one loop.
         """
         kinds, operands = self.graph.kinds, self.graph.operands
-        end, outside = len(kinds), (-1, 0, -1)
+        end, outside = len(kinds), repeat((-1, 0, -1))
         places: dict[int, tuple[int, int, int]] = {}  # The node it follows, how far behind, itself.
         for node in nodes:
-            leader, behind, last = max([places.get(x, outside) for x in operands[node]])
+            leader, behind, last = max(map(places.get, operands[node], outside))
             if uses[last] == 1 and type(kinds[node]) is not Kind:
                 places[node] = leader, behind + 1, node
             else:  # Nothing waits for a scatter, and it would keep other steps out of the lanes.
@@ -184,7 +184,7 @@ class Schedule:
             operands[later] += (earlier,)
         for node, behind in enumerate(operands):
             if behind and needed[node]:
-                early[node] = max([early[x] for x in behind]) + (kinds[node] in _WIDE)
+                early[node] = max(map(early.__getitem__, behind)) + (kinds[node] in _WIDE)
         late = [max(early)] * len(kinds)
         for copy in self._copies.values():
             late[copy] = 0
@@ -193,8 +193,10 @@ class Schedule:
                 is_wide = kinds[node] in _WIDE
                 if is_wide:
                     late[node] = early[node]
+                latest = late[node] - is_wide
                 for operand in operands[node]:
-                    late[operand] = min(late[operand], late[node] - is_wide)
+                    if late[operand] > latest:
+                        late[operand] = latest
         return late
 
     def _codes(self, nodes: list[int]) -> list[int]:

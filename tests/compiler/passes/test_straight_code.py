@@ -9,6 +9,7 @@ import pytest
 from agreement import captured
 
 import autograd_core as ac
+from autograd_core import ops
 from autograd_core.compiler.passes.derive import jacobian_task, value_task
 from autograd_core.compiler.printer import stages
 
@@ -61,6 +62,17 @@ def test_weighted_sums_become_one_product(weigh, matrix):
     products = [step for step in lowered(f, [1.0] * 4) if step.startswith("product")]
     assert len(products) == 1 and f"[{len(matrix)}x4" in products[0]
     captured(f, np.eye(4)[:2])
+
+
+@pytest.mark.parametrize("length", [5, 4])
+def test_a_sum_of_zipped_products_is_recorded_as_one_node_if_the_lengths_agree(length):
+    weights = [ac.Value(i - 1.5) for i in range(length)]
+
+    def f(x):
+        return sum(w * xi for w, xi in zip(weights, x, strict=False))
+
+    program = captured(f, np.eye(5)[:2] + 1)
+    assert (ops.dot in program._paths.root.recording.graph.kinds) == (length == 5)
 
 
 def test_repeats_are_rolled_into_loops(assembly):

@@ -17,6 +17,21 @@ _ARITHMETIC = ast.BinOp, ast.operator, ast.Name, ast.Load, ast.Constant
 
 
 @lru_cache(1024)
+def multiplied(node: ast.expr) -> ast.Call | None:
+    """The call in `a * b for a, b in call(xs, ys)`, if that is what the node is."""
+    if not isinstance(node, Comprehension):
+        return None
+    match node.elt, node.generators:
+        case (
+            ast.BinOp(ast.Name(left), ast.Mult(), ast.Name(right)),
+            [ast.comprehension(ast.Tuple([ast.Name(a), ast.Name(b)]), ast.Call() as call, [])],
+        ) if a != b and {left, right} == {a, b}:
+            pair = len(call.args) == 2 and ast.Starred not in map(type, call.args)
+            return call if pair and isinstance(call.func, ast.Name) else None
+    return None
+
+
+@lru_cache(1024)
 def shortcut(node: Comprehension, file: str) -> Callable[[Any], Any] | None:
     """The function from a tuple of scalars to its result, and from any other item to None."""
     clause, *others = node.generators

@@ -114,7 +114,11 @@ class Folds:
 
             def compare() -> None:
                 rival = settled(held(best if key is None else score))
-                choose(self._operate(beats, own, rival), take, lambda: None)
+                wins = self._operate(beats, own, rival)
+                if key is None and numbers.is_scalar(own) and numbers.is_scalar(rival):
+                    heap.set(best, self.control.pick(site, wins, own, rival))
+                else:
+                    choose(wins, take, lambda: None)
 
             choose(found.cell_contents, compare, take)
 

@@ -18,8 +18,9 @@ import numpy as np
 
 from autograd_core.blame import Line
 from autograd_core.compiler.capture.python import arithmetic, source
+from autograd_core.compiler.capture.python.arithmetic import Comprehension
 from autograd_core.compiler.capture.python.calls import Calls
-from autograd_core.compiler.capture.python.iteration import Consumer, Stream
+from autograd_core.compiler.capture.python.iteration import Stream
 from autograd_core.compiler.capture.python.natives import SCALARS
 from autograd_core.compiler.capture.recorder import Raises
 from autograd_core.compiler.capture.symbolic import numbers
@@ -448,38 +449,42 @@ class Interpreter:
     def _do_ListComp(self, node: ast.ListComp, frame: Frame) -> Any:
         return self.iteration.collect(node, self._stream(node, frame))
 
-    def _stream(self, node: ast.ListComp | ast.GeneratorExp, frame: Frame) -> Stream:
-        first = self._iterable(node.generators[0].iter, frame)
+    def _stream(self, node: Comprehension, frame: Frame, first: Any = None) -> Stream:
+        first = self._iterable(node.generators[0].iter, frame) if first is None else first
         names = source.targets_of(node)
         inner = replace(frame, cells=frame.cells | {name: self.heap.cell() for name in names})
+        return Stream(partial(self._clause, node, 0, first, inner))
 
+    # As closures these two would be cycles, which keep all that a comprehension has made alive.
+
+    def _clause(
+        self, node: Comprehension, index: int, items: Any, frame: Frame, *sink: Any
+    ) -> None:
+        """Run one `for` of a comprehension. The sink is a consumer and the cell for `break`."""
+        clause, (consume, going) = node.generators[index], sink
         quick = arithmetic.shortcut(node, frame.function.__code__.co_filename)
 
-        def run(index: int, consume: Consumer, going: CellType) -> None:
-            clause = node.generators[index]
+        def trip(item: Any) -> None:
+            if quick is not None and (result := quick(item)) is not None:
+                consume(result)
+                return
+            self._assign(clause.target, item, frame)
+            self._filter(node, index, clause.ifs, frame, *sink)
 
-            def trip(item: Any) -> None:
-                if quick is not None and (result := quick(item)) is not None:
-                    consume(result)
-                    return
-                self._assign(clause.target, item, inner)
-                proceed(0)
+        self.iteration.each(clause, items, trip, going)
 
-            def proceed(test: int) -> None:
-                if test < len(clause.ifs):
-                    condition = self._test(clause.ifs[test], inner)
-                    self.control.choose(
-                        clause.ifs[test], condition, partial(proceed, test + 1), lambda: None
-                    )
-                elif index + 1 < len(node.generators):
-                    run(index + 1, consume, going)
-                else:
-                    consume(self._value(node.elt, inner))
-
-            items = self._iterable(clause.iter, inner) if index else first
-            self.iteration.each(clause, items, trip, going)
-
-        return Stream(partial(run, 0))
+    def _filter(
+        self, node: Comprehension, index: int, tests: list[ast.expr], frame: Frame, *sink: Any
+    ) -> None:
+        """Run what follows a `for`, for an item that passes the tests."""
+        if tests:
+            rest = partial(self._filter, node, index, tests[1:], frame, *sink)
+            self.control.choose(tests[0], self._test(tests[0], frame), rest, lambda: None)
+        elif index + 1 < len(node.generators):
+            items = self._iterable(node.generators[index + 1].iter, frame)
+            self._clause(node, index + 1, items, frame, *sink)
+        else:
+            sink[0](self._value(node.elt, frame))
 
     def _iterable(self, node: ast.expr, frame: Frame) -> Any:
         """An expression that is about to be run through, as `Items` if that says more of it."""
@@ -520,12 +525,30 @@ class Interpreter:
             self._values([x for part in node.args for x in _printed(part)], frame)
             self._keywords(node, frame)
             return None  # A replay prints nothing, so its numbers need not be known.
+        if f is sum and len(node.args) == 1 and not node.keywords:
+            pairs = arithmetic.multiplied(node.args[0])
+            if pairs is not None and self._value(pairs.func, frame) is zip:
+                return self._weighted_sum(node, pairs, frame)
         names = [keyword.arg for keyword in node.keywords]
         if node.args and self.calls.folds.takes(f, len(node.args), names) and not _is_starred(node):
             args = [self._folded(f, node.args[0], frame), *self._values(node.args[1:], frame)]
         else:
             args = self._values(node.args, frame)
         return self.calls.call(f, args, self._keywords(node, frame), node)
+
+    def _weighted_sum(self, node: ast.Call, pairs: ast.Call, frame: Frame) -> Any:
+        """`sum(a * b for a, b in zip(...))`, in which a model spends most of its ops."""
+        terms: Any = node.args[0]
+        sides, keywords = (
+            [self._iterable(x, frame) for x in pairs.args],
+            self._keywords(pairs, frame),
+        )
+        if keywords.keys() <= {"strict"}:
+            total = self.iteration.dot(terms.generators[0], *sides)
+            if total is not None:
+                return total
+        items = self.iteration.adapters[zip](pairs, *sides, **keywords)
+        return self.calls.call(sum, [self._stream(terms, frame, items)], {}, node)
 
     def _folded(self, fold: Any, node: ast.expr, frame: Frame) -> Any:
         """What a fold is given. It takes a comprehension's items as they come, with no list."""

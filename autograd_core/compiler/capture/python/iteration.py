@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from autograd_core import ops
+from autograd_core import functions, ops
 from autograd_core.compiler.capture.python.indexing import Indexer, is_unknown
 from autograd_core.compiler.capture.python.natives import Natives
 from autograd_core.compiler.capture.recorder import Origins
@@ -21,7 +21,7 @@ from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic, bounds, value_of
 from autograd_core.compiler.capture.symbolic.ragged import Ragged, longest
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid
-from autograd_core.value import Value
+from autograd_core.value import Datum, Value
 
 SHORT = 16  # A loop of so few trips is simply written out.
 
@@ -105,6 +105,22 @@ class Iteration:
         with self.heap.unchanging(items.holders, length.origins):
             control.unroll(iter(range(most)), masked, going)
 
+    def dot(self, site: Hashable, *sources: Any) -> Any:
+        """The sum of products in one node, for two equally long lists of `Value`s. Else None."""
+        flat = all(type(x) in (list, tuple) or _is_flat_array(x) for x in sources)
+        if not flat or len(sources[0]) != len(sources[1]):
+            return None
+        first, second = (set(map(type, source)) for source in sources)
+        if {Value} not in (first, second) or not first | second <= {Value, Datum}:
+            return None
+        self.control.note_unrolled(site)
+        spared = 2 * len(sources[0]) - 1
+        self.recorder.body.skipped += spared
+        self.control.looped += spared
+        for source in sources:
+            self._note_read(source)
+        return functions.dot(*map(list, sources))
+
     def append(self, holder: Any, item: Any) -> None:
         """`holder.append(item)`, for a list that the function owns."""
         if (run := run_in(holder)) is None:
@@ -172,12 +188,13 @@ class Iteration:
         return self.sliced(self._of_grid(source, frozenset([site]), None), cut, site)
 
     def _of_things(self, source: Any, origins: Origins) -> Items:
-        items = Items(lambda: self._plainly(source), len(source))
-        if len(source) > 2 and all(isinstance(x, Value) for x in source):
+        length = len(source)
+        items = Items(lambda: self._plainly(source), length)
+        if len(source) > 2 and all(issubclass(x, Value) for x in set(map(type, source))):
             self._of_values[id(source)], items.holders = source, [source]
 
             def at(trip: Any) -> Any:
-                if len(source) != items.length:
+                if len(source) != length:
                     self.recorder.escape(origins, "it changes a list that a loop is running over")
                 if type(trip) is int:
                     return source[trip]
@@ -186,9 +203,12 @@ class Iteration:
             items.at = at
         return items
 
-    def _plainly(self, source: Any) -> Iterator[Any]:
+    def _note_read(self, source: Any) -> None:
         self.heap.read.add(id(root(source)))
         self.heap.viewed.add(id(root(source)))
+
+    def _plainly(self, source: Any) -> Iterator[Any]:
+        self._note_read(source)
         for item in source:
             yield item
             if (run := run_in(source)) is not None:
@@ -287,6 +307,10 @@ class Iteration:
 
 
 _INERT = {dict, set, frozenset, str, bytes, type({}.items()), type({}.keys()), type({}.values())}
+
+
+def _is_flat_array(thing: Any) -> bool:
+    return issubclass(type(thing), np.ndarray) and thing.ndim == 1 and thing.dtype == object
 
 
 def _counted(

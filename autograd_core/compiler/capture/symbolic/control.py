@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 from types import CellType
 from typing import Any
@@ -15,7 +16,7 @@ from autograd_core.compiler.capture.symbolic.forms import Mismatch
 from autograd_core.compiler.capture.symbolic.heap import Change, Heap, contents
 from autograd_core.compiler.capture.symbolic.lists import Log
 from autograd_core.compiler.capture.symbolic.looping import MOST_PASSES, LoopCapture
-from autograd_core.compiler.capture.symbolic.merging import Growth, Join
+from autograd_core.compiler.capture.symbolic.merging import Growth, Join, is_same
 from autograd_core.compiler.capture.symbolic.numbers import sample, truth
 from autograd_core.value import Value
 
@@ -69,7 +70,7 @@ class Control:
         self.joined = False  # Whether anything has been captured yet.
         self.flat = 0  # Above 0, the function needs the eager graph, which has no loops.
         self.logs: list[Log] = []
-        self.looped = 0  # The ops that have been recorded in loops' bodies.
+        self.looped = 0  # The ops that have been recorded in loops' bodies, or as one `dot`.
         self.large: set[Hashable] = set()  # The loops that were captured only for their size.
         self._unrolled: set[Hashable] = set()
         self._idle: Origins | None = None  # The outermost such side, while one is being recorded.
@@ -129,6 +130,15 @@ class Control:
             return found[0]
         self.not_captured(site)
         return yes() if flag else no()
+
+    def pick(self, site: Hashable, condition: Any, a: Any, b: Any) -> Any:
+        """`a if condition else b`, for two numbers. That needs no tentative runs."""
+        flag, found = truth(condition), []
+        noted = site in self.notes and self.notes[site][1] == "a choice"
+        if noted and not isinstance(flag, bool) and not is_same(a, b):
+            select = partial(numbers.select, ops.where, flag, (a, b), frozenset([site]))
+            self.attempt(site, lambda: found.append(select()))
+        return found[0] if found else self.choose(site, condition, lambda: a, lambda: b)
 
     def provided(self, condition: Any, then: Thunk) -> None:
         """Run code unless a captured `break`, `continue` or `return` has cleared the condition."""
