@@ -3,13 +3,27 @@
 All use SciPy's LAPACK and BLAS. NumPy has its own copy of those, whose threads would compete.
 """
 
+import os
 import threading
+from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograd_core.compiler.array_calls import Routine, linear, with_tangent
+
+T = TypeVar("T")
+
+_SMALLEST_HALVED, _LARGEST_ALONE = 64, 256  # Sides of a matrix.
+_limiting = threading.Lock()  # So that the number of threads that is restored is the user's own.
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_limiting.acquire,
+        after_in_parent=_limiting.release,
+        after_in_child=_limiting.release,
+    )
 
 
 @cache
@@ -20,6 +34,42 @@ def _scipy() -> Any:
     # would fault in the pages of its temporary matrices again, which can take half as long again.
     np.empty(1 << 21)
     return scipy.linalg
+
+
+@cache
+def _libraries() -> list[Any]:
+    from threadpoolctl import ThreadpoolController
+
+    _scipy()
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _on_few_threads(side: int, f: Callable[[], T]) -> T:
+    """Work on a small matrix with one thread. More would spend their time in passing it around."""
+    if side > _LARGEST_ALONE:
+        return f()
+    with _limiting:
+        before = [(library, library.num_threads) for library in _libraries()]
+        try:
+            for library, _ in before:
+                library.set_num_threads(1)
+            return f()
+        finally:
+            for library, count in before:
+                library.set_num_threads(count)
+
+
+def _inverse_by_halves(a: Any) -> Any:
+    """Of an upper triangular matrix. On one thread, OpenBLAS's own way suits only a tiny one."""
+    if not _SMALLEST_HALVED <= len(a) <= _LARGEST_ALONE:
+        return _checked(*_scipy().lapack.dtrtri(a))
+    half, times = len(a) // 16 * 8, _scipy().blas.dtrmm
+    first, second = _inverse_by_halves(a[:half, :half]), _inverse_by_halves(a[half:, half:])
+    found = np.zeros(a.shape, order="F")
+    found[:half, :half], found[half:, half:] = first, second
+    corner = times(-1.0, first, a[:half, half:])
+    found[:half, half:] = times(1.0, second, corner, side=1, overwrite_b=True)
+    return found
 
 
 def _checked(*results: Any) -> Any:
@@ -87,8 +137,11 @@ class _Factors:
         lapack = _scipy().lapack
         if self._pivots is not None:
             return _checked(*lapack.dgetri(self._factors, self._pivots, 64 * len(self._pivots)))
-        half = _checked(*lapack.dtrtri(self._factors))
-        upper = _checked(*lapack.dlauum(half, overwrite_c=True))
+
+        def squared() -> Any:
+            return _checked(*lapack.dlauum(_inverse_by_halves(self._factors), overwrite_c=True))
+
+        upper = _on_few_threads(len(self._factors), squared)
         upper.flat[:: len(upper) + 1] /= 2
         return np.add(upper, upper.T, order="F")
 
@@ -107,7 +160,8 @@ def _factors(a: Any) -> _Factors:
     """A likelihood and its gradient ask for one matrix's several times, so the latest are kept."""
     numbers = np.ascontiguousarray(a).data
     if getattr(_latest, "numbers", None) != numbers:  # A bytearray compares faster than NumPy.
-        _latest.factors, _latest.numbers = _Factors(a), bytearray(numbers)
+        factors = _on_few_threads(len(a), lambda: _Factors(a))
+        _latest.factors, _latest.numbers = factors, bytearray(numbers)
     found: _Factors = _latest.factors
     return found
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import linalg  # noqa: F401  Its BLAS must be loaded to be limited.
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import autograd_core as ac
 from autograd_core.compiler.printer import stages
@@ -85,6 +87,12 @@ def test_the_backward_pass_does_not_fill_a_matrix_again():
     t, _ = data(40)
     lowered = stages(lambda x: np.linalg.slogdet(kernel(x, t))[1], X0).partition("lower:")[2]
     assert lowered.count("store[0.numbers]") == 1
+
+
+def test_blas_gets_its_threads_back():
+    with threadpool_limits(2):
+        ac.compile(by_solve, X0, *data(40)).grad(X0, *data(40))
+        assert {library["num_threads"] for library in threadpool_info()} == {2}
 
 
 def test_the_hessian_through_a_stack():
