@@ -19,6 +19,7 @@ from benchmarks.networks import CHECKED_EPOCHS, RATE, Array, Job, Network
 
 SCAN, PER_STEP = "JAX scan", "JAX jit per step"
 DIGITS = (64, 32, 10)
+_HELD = {"W3a", "W4a", "W4c"}  # The wide cases that have a target.
 
 Trainer = Callable[[int], Any]  # From a number of epochs to their mean losses.
 
@@ -88,28 +89,29 @@ def first_fit() -> Sides:
         yield Side(name, partial(fresh, first_step, name))
 
 
-def headline(code: str, widths: tuple[int, ...], batch: int, steps: int, target: float) -> Case:
+def headline(code: str, widths: tuple[int, ...], batch: int, steps: int) -> Case:
     """A ReLU classifier trained with Adam, beside every peer."""
     name = f"fit {'-'.join(map(str, widths))}, batch {batch}, per step"
     job = Job(dense(widths), batch, steps)
-    return Case(code, name, partial(fit, job, True), {SCAN: target}, tolerance=1e-7)
+    return Case(code, name, partial(fit, job, True), {SCAN: 2}, tolerance=1e-7)
 
 
 def wide(code: str, name: str, network: Any, batch: int, steps: int, **choices: Any) -> Case:
     """Other shapes, losses and optimisers, beside JAX's scan."""
     sides = partial(fit, Job(network, batch, steps, **choices))
-    return Case(code, f"fit {name}, batch {batch}, per step", sides, tolerance=1e-7, scales=True)
+    title, targets = f"fit {name}, batch {batch}, per step", {SCAN: 2.0} if code in _HELD else {}
+    return Case(code, title, sides, targets, tolerance=1e-7, scales=True)
 
 
 digits = dense(DIGITS)
 sgd, momentum = partial(wide, optimizer="SGD"), {"momentum": 0.9}
 
 CASES = [
-    headline("T1", (2, 16, 16, 2), 100, 60_000, 2),
-    headline("T2", DIGITS, 32, 60_000, 2),
-    headline("T3", DIGITS, 1, 180_000, 2),
-    headline("T4", (64, 128, 64, 10), 128, 6_000, 1.5),
-    headline("T5", (784, 128, 10), 64, 6_000, 1.5),
+    headline("T1", (2, 16, 16, 2), 100, 60_000),
+    headline("T2", DIGITS, 32, 60_000),
+    headline("T3", DIGITS, 1, 180_000),
+    headline("T4", (64, 128, 64, 10), 128, 6_000),
+    headline("T5", (784, 128, 10), 64, 6_000),
     Case("T6", "first fit in a process, to its first step", first_fit, {SCAN: 1, PER_STEP: 1}),
     wide("W1a", "64-32-10 tanh", dense(DIGITS, "tanh"), 32, 40_000),
     wide("W1b", "64-32-10 sigmoid", dense(DIGITS, "sigmoid"), 32, 40_000),
