@@ -30,11 +30,14 @@ class Lookups:
         """The weight that each lane names."""
 
         def gather(inner: Lanes, places: Sequence[Int]) -> None:
+            for place in places if self.pages else ():  # The backward pass will add to these.
+                inner.f.prefetch(inner.f.at("%sums", place), to_write=True)
             found = [inner.f.load("%weights", place, "double") for place in places]
             inner.f.leave(f"{inner.real} {inner.joined(found)}")
 
-        name = self._helper(lanes, "gather", "ptr %weights", lanes.real, gather)
-        return lanes.f.call(name, "ptr %weights", f"{lanes.real} {which}", returns=lanes.real)
+        memory = "ptr %weights", "ptr %sums"
+        name = self._helper(lanes, "gather", ", ".join(memory), lanes.real, gather)
+        return lanes.f.call(name, *memory, f"{lanes.real} {which}", returns=lanes.real)
 
     def add(self, lanes: Lanes, which: str, terms: str, condition: str) -> None:
         """Add to the gradient of the weight that each lane names, where the condition holds."""

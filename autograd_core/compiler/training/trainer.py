@@ -86,7 +86,9 @@ class Trainer:
         key = update.key(), wide, shares, bool(self._fixed)
         kernel = path.kernels.get(key, lambda m: Kernel(m, loss_task(m, wide), wide, extend))
         self._kernel, self._descend = kernel, kernel.code.function("descend")
-        step_work = costs.step_work(batch_size, kernel.work, model.trainable, shares)
+        pages = kernel.layout.lookups.pages  # Where these may be skipped, each costs as one weight.
+        visits = pages if pages and update.rests else model.trainable
+        step_work = costs.step_work(batch_size, kernel.work, visits, shares)
         self._steps_a_call = costs.CALL_WORK // step_work + 1
         self._steps_a_thread = costs.THREAD_WORK // step_work  # Fewer would not repay waking one.
         self._steps_a_stretch = costs.STRETCH_WORK // step_work + 1
