@@ -26,6 +26,7 @@ EAGER_STEP = 100
 LONE_ROW = 200  # A row that native code runs by itself, in the midst of others.
 TRACING, COMPILING_RULE = 600, 20_000  # For an update rule.
 CREDIT = 10 * COMPILING_RULE  # The most that steps made long ago can go on paying for.
+WATCHED = 0.0003  # Comparing one number with its snapshot.
 NOTICEABLE = 1_000_000  # So much eager work in place of native code deserves a warning.
 
 
@@ -48,9 +49,9 @@ def eager_update(weights: int) -> float:
     return 40 + 0.01 * weights
 
 
-def longest_pause(row: float) -> int:
-    """How many eager rows it takes for the routing of one more to add little to their time."""
-    return int(25 * LONE_ROW / row)
+def longest_pause(row: float, watch: float) -> int:
+    """How many eager rows it takes for routing one more, and a few watches, to add little."""
+    return int(25 * (LONE_ROW + 6 * watch) / row)
 
 
 def repays(eager: float, price: float) -> bool:

@@ -37,6 +37,7 @@ from autograd_core.compiler.runtime.shortcut import Direct, Known, Start
 from autograd_core.value import Value, now
 
 MAX_PATHS = 64
+_PROBES = 4
 _SCATTERED = 8  # If rows wait at so many guards, their paths do not repeat.
 
 Args = tuple[Any, ...]
@@ -303,9 +304,15 @@ class Paths(Start):
         self.prices = self.prices._replace(row=row if derived else row * costs.FORWARD_SHARE)
 
     def back_off(self, task: TaskMaker) -> None:
-        """After a lone row is routed only to run eagerly, let more and more skip `route`."""
-        length = self._pauses.get(task, [0, 0])[1]
-        self._pauses[task] = [min(2 * length + 1, costs.longest_pause(self.prices.row))] * 2
+        """After a lone row is routed only to run eagerly, let more and more skip `route`.
+
+        If the known paths take none, or their watch costs too much, most skip those too.
+        """
+        row, watch = self.prices.row, costs.WATCHED * self.watch.copied()
+        length = min(2 * self._pauses.get(task, [0, 0])[1] + 1, costs.longest_pause(row, watch))
+        self._pauses[task] = [length, length]
+        self.blind = 0 if self.served and watch < row / 8 else length - _PROBES
+        self.served = False
 
     def skips(self, task: TaskMaker) -> bool:
         """Whether a lone row that no known path took is to run eagerly at once."""

@@ -46,10 +46,12 @@ class Start:
 
     root = cython.declare(object, visibility="public")
     watch = cython.declare(Watch, visibility="public")
+    blind = cython.declare(cython.Py_ssize_t, visibility="public")  # Lone rows yet to turn away.
+    served = cython.declare(cython.bint, visibility="public")  # Whether one has had its answer.
     shape: Any  # That of an `x`, if it is a number or an array.
 
     def __init__(self, shape: Any) -> None:
-        self.shape = shape
+        self.shape, self.blind, self.served = shape, 0, False
 
 
 @cython.cclass
@@ -77,8 +79,13 @@ def one_row(
     An `x` that is `flat` has been checked, and is the kernel's row.
     """
     answer: Any
+    if paths is None:
+        return None
+    if paths.blind > 0:
+        paths.blind -= 1
+        return None
     path: Known | None = _root(paths)
-    while path is not None and paths is not None:
+    while path is not None:
         direct: Direct | None = path.direct.get(task)
         memory: _Memory | None = None if direct is None or direct.passes else direct.borrow(args)
         if direct is None or memory is None:
@@ -96,6 +103,7 @@ def one_row(
         direct.idle.append(memory)
         if answer is not None:
             direct.count_draws(1)
+            paths.served = True
         if passed == direct.guards:
             return answer
         path = path.forks.get(passed)

@@ -8,6 +8,7 @@ from agreement import assert_close, fates, natively
 
 import autograd_core as ac
 from autograd_core.compiler import costs
+from autograd_core.compiler import program as program_module
 from autograd_core.compiler.runtime.paths import Paths
 
 ROWS = np.random.default_rng(0).normal(size=(200, 12))
@@ -142,3 +143,25 @@ def test_printing_a_program_says_what_became_of_each_line():
         "`total += v[0] * i if v[1] > i else TABLE[v[2]]`: a choice",
         "`for x in v:`: written out",
     ]
+
+
+def test_rows_that_no_path_takes_soon_stop_trying_and_start_again(monkeypatch):
+    table = list(map(float, range(200)))
+
+    def entries(x):  # A generator is not captured.
+        yield x[0] * table[x[1]]
+
+    def f(x):
+        return sum(entries(x))
+
+    program = ac.compile(f, np.array([1.0, 0.0]))
+    program(np.array([1.0, 0.0]))
+    answers, one_row = [], program_module.one_row
+    monkeypatch.setattr(
+        program_module, "one_row", lambda *a, **k: answers.append(one_row(*a, **k)) or answers[-1]
+    )
+    for i in range(1, 200):
+        assert program(np.array([2.0, i])) == 2 * i
+    for _ in range(300):  # These are on the first path.
+        assert program(np.array([2.0, 0.0])) == 0
+    assert answers[-290] is None and answers[-1] is not None
