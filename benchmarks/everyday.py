@@ -167,12 +167,12 @@ def imports() -> Sides:
 
 
 small = partial(estimator, hidden_layer_sizes=(32,), batch_size=32, max_iter=60)
-classifier = partial(Case, targets={SKLEARN: 10}, tolerance=0.02)
+classifier = partial(Case, tolerance=0.02)
 wide = partial(Case, scales=True)
 
 CASES = [
-    classifier("U1a", "MLPClassifier on the digits, default settings", estimator),
-    classifier("U1b", "MLPClassifier on the digits, 32 hidden, batch 32", small),
+    classifier("U1a", "MLPClassifier on the digits, default settings", estimator, {SKLEARN: 7}),
+    classifier("U1b", "MLPClassifier on the digits, 32 hidden, batch 32", small, {SKLEARN: 10}),
     wide("U2", "a one-epoch fit called again, 64-32-10", short_fit, {SCAN: 1}),
     wide("U3a", "predict one row, 64-32-10", partial(predict, DIGITS, 1), {JIT: 2}),
     wide("U3b", "predict a million rows, 16-32-4", partial(predict, (16, 32, 4), 1_000_000)),

@@ -10,6 +10,7 @@ from autograd_core.value import COMPILED
 
 # In multiply-adds of native code.
 THREAD_WORK = 3_000_000  # What repays waking a thread.
+_CROSSING_WORK = 50  # Taking a number to another core and back.
 CALL_WORK = 2_000_000_000  # What one native call may do before Ctrl-C is heard.
 STRETCH_WORK = 50_000_000  # How long a descent goes before it asks again if threads pay...
 LONG_STEP = 1_000_000  # ...which with steps this long they always do.
@@ -75,6 +76,11 @@ def shares(batch_size: int, row_work: int, weights: int, width: int, threads: in
     rows = min(best(batch_size * row_work), max(1, batch_size // _SHARE_ROWS))
     # An update's further shares have to fetch their gradient from afar, and so gain less.
     return Shares(rows, max(rows, best(_UPDATE_WORK * weights // 2)))
+
+
+def thread_work(weights: int) -> int:
+    """What repays a thread that must fetch so many weights, and hand back a sum for each."""
+    return THREAD_WORK + _CROSSING_WORK * weights
 
 
 def step_work(batch_size: int, row_work: int, weights: int, shares: Shares) -> int:

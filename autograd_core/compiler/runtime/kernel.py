@@ -17,7 +17,7 @@ from autograd_core.compiler import threads
 from autograd_core.compiler.capture.feed import Tables
 from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.capture.recorder import definition
-from autograd_core.compiler.costs import CALL_WORK, THREAD_WORK
+from autograd_core.compiler.costs import CALL_WORK, thread_work
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.graph import LOOP
 from autograd_core.compiler.llvm import jit
@@ -113,6 +113,7 @@ class Kernel:
         self.slopes = task.slopes
         loops = [graph.details[x] for graph in task.graph.nested() for x in graph.nodes(LOOP)]
         self.bounded = all(loop.most < math.inf for loop in loops)
+        self.thread_work = thread_work(model.trainable * self.adds_up)
         self.idle: list[Workspace] = []
 
     def borrow(self) -> Workspace:
@@ -165,7 +166,8 @@ class Kernel:
     def _run(self, rows: Floats, order: Indices, given: Given, **out: Floats) -> Floats:
         assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
         tiles = -(-len(order) // self.tile)
-        shares = max(1, min(threads.get_threads(), len(order) * self.work // THREAD_WORK, tiles))
+        worth = len(order) * self.work // self.thread_work
+        shares = max(1, min(threads.get_threads(), worth, tiles))
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
         assert given.weights.size == len(self.model.places)

@@ -306,13 +306,12 @@ class Paths(Start):
     def back_off(self, task: TaskMaker) -> None:
         """After a lone row is routed only to run eagerly, let more and more skip `route`.
 
-        If the known paths take none, or their watch costs too much, most skip those too.
+        Where the watch costs much of an eager row, most of them skip the known paths too.
         """
         row, watch = self.prices.row, costs.WATCHED * self.watch.copied()
         length = min(2 * self._pauses.get(task, [0, 0])[1] + 1, costs.longest_pause(row, watch))
         self._pauses[task] = [length, length]
-        self.blind = 0 if self.served and watch < row / 8 else length - _PROBES
-        self.served = False
+        self.blind = 0 if watch < row / 8 else length - _PROBES
 
     def skips(self, task: TaskMaker) -> bool:
         """Whether a lone row that no known path took is to run eagerly at once."""

@@ -16,7 +16,6 @@ import cython
 import numpy as np
 
 from autograd_core.arrays.runs import address_of
-from autograd_core.compiler.costs import THREAD_WORK
 from autograd_core.compiler.runtime.kernel import Given
 from autograd_core.modes import OPEN, current
 from autograd_core.random import stream
@@ -35,7 +34,6 @@ _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-u
 _FLOAT = cython.declare(object, np.dtype(np.float64))
 _OPEN = cython.declare(list, OPEN)
 _INFINITY = cython.declare(cython.double, math.inf)
-_TWO_THREADS = cython.declare(cython.double, 2 * THREAD_WORK)
 # So few multiply-adds are over sooner than the GIL could change hands.
 _BRIEF = cython.declare(cython.double, 20_000)
 
@@ -47,11 +45,10 @@ class Start:
     root = cython.declare(object, visibility="public")
     watch = cython.declare(Watch, visibility="public")
     blind = cython.declare(cython.Py_ssize_t, visibility="public")  # Lone rows yet to turn away.
-    served = cython.declare(cython.bint, visibility="public")  # Whether one has had its answer.
     shape: Any  # That of an `x`, if it is a number or an array.
 
     def __init__(self, shape: Any) -> None:
-        self.shape, self.blind, self.served = shape, 0, False
+        self.shape, self.blind = shape, 0
 
 
 @cython.cclass
@@ -93,7 +90,7 @@ def one_row(
         passed: cython.Py_ssize_t = -1
         if memory.take_row(x, x.shape if flat else paths.shape):
             direct.run(memory, 1)
-            passed = cython.cast(cython.Py_ssize_t, memory.passed[0])
+            passed = int(memory.passed[0])
         if passed != direct.guards or not (direct.exact or memory.is_finite()):
             answer = None
         elif paired:
@@ -101,9 +98,8 @@ def one_row(
         else:
             answer = memory.copy_results()
         direct.idle.append(memory)
-        if answer is not None:
+        if direct.draws and answer is not None:
             direct.count_draws(1)
-            paths.served = True
         if passed == direct.guards:
             return answer
         path = path.forks.get(passed)
@@ -201,6 +197,7 @@ class Direct:
     trainable: cython.Py_ssize_t
     draws: cython.Py_ssize_t  # How many numbers a row takes from `ac.random`.
     work: float
+    thread_work: float
     exact: cython.bint
     start: cython.size_t  # The function's address, if a call is sure to end.
     idle: list[_Memory]
@@ -211,6 +208,7 @@ class Direct:
         self.work, self.exact, self.idle = kernel.work, kernel.exact, []
         self.inputs, self.columns, self.passes = kernel.inputs, kernel.columns, kernel.passes
         self.trainable, self.draws = kernel.model.trainable, draws
+        self.thread_work = kernel.thread_work
         self.start = kernel.start if kernel.bounded else 0
 
     @cython.cfunc
@@ -231,7 +229,7 @@ class Direct:
     @cython.cfunc
     def is_shared(self, count: cython.Py_ssize_t) -> cython.bint:
         """Whether so many rows may be worth a second thread."""
-        return bool(count * self.work >= _TWO_THREADS)
+        return bool(count * self.work >= 2 * self.thread_work)
 
     @cython.cfunc
     def positions(self, count: cython.Py_ssize_t) -> Any:
@@ -306,8 +304,11 @@ class _Memory:
             if x.shape != shape:
                 return False
         elif type(x) is list or type(x) is tuple:
-            if (len(x),) != shape or [item for item in x if not isinstance(item, (float, int))]:
+            if (len(x),) != shape:
                 return False
+            for item in x:
+                if not isinstance(item, (float, int)):
+                    return False
         elif shape != () or not isinstance(x, (float, int)):
             return False
         self.space.row[...] = x

@@ -145,8 +145,8 @@ def test_printing_a_program_says_what_became_of_each_line():
     ]
 
 
-def test_rows_that_no_path_takes_soon_stop_trying_and_start_again(monkeypatch):
-    table = list(map(float, range(200)))
+def test_stray_rows_soon_stop_paying_for_a_costly_watch(monkeypatch):
+    table = list(map(float, range(20_000)))
 
     def entries(x):  # A generator is not captured.
         yield x[0] * table[x[1]]
@@ -162,6 +162,6 @@ def test_rows_that_no_path_takes_soon_stop_trying_and_start_again(monkeypatch):
     )
     for i in range(1, 200):
         assert program(np.array([2.0, i])) == 2 * i
-    for _ in range(300):  # These are on the first path.
+    for _ in range(300):  # These are on the first path, which is soon tried again.
         assert program(np.array([2.0, 0.0])) == 0
     assert answers[-290] is None and answers[-1] is not None
