@@ -161,7 +161,8 @@ def import_time(module: str) -> Reading:
 
 def imports() -> Sides:
     """NumPy, which we import, is the floor."""
-    modules = {OURS: ac.__name__, MICROGRAD: "micrograd.nn", "NumPy": "numpy", "JAX": "jax"}
+    # Whatever starts next after JAX is a third slower, so that is the one nothing is judged by.
+    modules = {OURS: ac.__name__, "NumPy": "numpy", "JAX": "jax", MICROGRAD: "micrograd.nn"}
     for name, module in modules.items():
         yield Side(name, partial(import_time, module))
 

@@ -33,7 +33,10 @@ class Lesson(NamedTuple):
 
     def orders(self, epochs: int) -> Array:
         """The rows of each batch of each epoch, as `nn.fit` shuffles them with the seed 0."""
-        rows = orders(np.random.default_rng(0), epochs, len(self.y))
+        rng = (
+            np.random.default_rng(0) if self.batches > 1 else None
+        )  # A full batch keeps its order.
+        rows = orders(rng, epochs, len(self.y))
         return rows.reshape(epochs, -1, self.batch_size)
 
     def arrays(self) -> tuple[Array, Array, Array]:
