@@ -74,8 +74,8 @@ class BlockWriter:
         trips, done = len(block[0].nodes), 0
         if block[0].nodes[0] in self.schedule.across:
             width, done = self.schedule.width, trips
-            if any(isinstance(source, Carried) for source in before):
-                has_last = any(self._only_last(step.nodes) for step in block)
+            has_last = any(self._only_last(step.nodes) for step in block)
+            if has_last or any(isinstance(source, Carried) for source in before):
                 done = (trips - has_last) // width * width
             if done:
                 before = _AcrossTrips(self, width).run_ahead(block, before, done)

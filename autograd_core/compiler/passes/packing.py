@@ -126,7 +126,7 @@ class PackedSchedule(Schedule):
     def _in_best_order(self, block: Block) -> Block:
         """The trips in the order of their first operand's slots, unless that scatters others."""
         for nodes, _ in block:
-            if nodes[-1] in self._stored:  # It may not stay the last.
+            if not self._stored.isdisjoint(nodes):  # A vector cannot store its last lane alone.
                 self._stored.update(nodes)
         for column in _columns(block):
             if column[0] in self.slots:

@@ -98,3 +98,13 @@ def test_a_tall_jacobian_takes_one_pass_for_each_input():
 
     text = stages(f, [1.0, 2.0], task=jacobian_task).partition("lower:")[2]
     assert text.count("*") < 10 * 60  # A pass for each output would take 60 * 60.
+
+
+@pytest.mark.parametrize("kept", [0, 5, 12])
+def test_trips_that_change_their_order_keep_the_one_result_that_is_read_later(kept):
+    def f(x):
+        pairs = [(square := v * v, (square + 2) * v - 1) for v in list(x)[::-1]]
+        return [pairs[kept][0], *[y for _, y in pairs]]
+
+    x = np.arange(1.0, 14)
+    assert ac.compile(f, x)(x).tolist() == f(x)
