@@ -5,10 +5,13 @@ import operator
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_core as ac
+
+pytestmark = pytest.mark.once
 
 # These round alike in both engines, so whatever a chain of them amplifies, it amplifies in both.
 EXACT = [

@@ -9,6 +9,8 @@ from agreement import agrees, captured, fates
 import autograd_core as ac
 from autograd_core.compiler.capture.symbolic import control
 
+pytestmark = pytest.mark.once
+
 ROWS = [[1.1, 0.2], [0.7, 0.3]]
 
 

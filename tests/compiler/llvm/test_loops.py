@@ -14,6 +14,8 @@ from agreement import assert_close, captured, eagerly, natively
 import autograd_core as ac
 from autograd_core.compiler.llvm import memory
 
+pytestmark = pytest.mark.once
+
 
 def spin(x):
     while x > 0:

@@ -4,11 +4,14 @@ import os
 from itertools import accumulate
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
+
+pytestmark = pytest.mark.once
 
 
 def random_function(seed):

@@ -12,6 +12,8 @@ from autograd_core.compiler.llvm import stages as writer
 from autograd_core.compiler.passes import adjoints, tangents
 from autograd_core.compiler.printer import stages
 
+pytestmark = pytest.mark.once
+
 DATA = np.random.default_rng(0).normal(size=19)
 
 

@@ -13,6 +13,8 @@ from autograd_core.compiler import costs
 from autograd_core.compiler.graph import PRODUCT
 from autograd_core.compiler.llvm import jit
 
+pytestmark = pytest.mark.once
+
 
 class Net:
     """Layers written with plain `sum`, so that nothing can be recognising `nn`."""
