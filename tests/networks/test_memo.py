@@ -128,12 +128,14 @@ class Unlabelled(Net):
         return ac.tanh(super().forward(x)) * getattr(gained, "gain", 1.0)
 
 
-@pytest.mark.parametrize("change", ["patch", "attribute", "label"])
+@pytest.mark.parametrize("change", ["patch", "patch within nn", "attribute", "label"])
 def test_changes_outside_the_model_are_followed(change, monkeypatch):
     model = Reading() if change == "label" else Unlabelled()
     model.predict(X)
     if change == "patch":
         monkeypatch.setattr(ac, "tanh", ac.sin)
+    elif change == "patch within nn":
+        monkeypatch.setattr(ac, "dot", lambda w, x: ac.sum(w))
     elif change == "attribute":
         monkeypatch.setattr(gained, "gain", 2.0, raising=False)
     else:

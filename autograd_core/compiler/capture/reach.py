@@ -174,9 +174,8 @@ class Reach:
         while self._choice.everything and self._bare:  # `getattr` can ask for one all the same.
             f = self._bare.pop()
             self.owners.append(Owner(f, vars(f), self._choice.named))
-        for namespace in self._sealed:  # A test may patch these, but they lead too far to follow.
-            names = self.variables.setdefault(id(namespace), (namespace, set()))[1]
-            names |= self.user_names & namespace.keys()
+        for namespace in self._sealed:
+            self._add_sealed(namespace, self.user_names)
         for _, namespace, select in self.owners:
             self._add_named(namespace, select(namespace))
         for namespace in self._modules:
@@ -185,6 +184,11 @@ class Reach:
     def _add_variables(self, namespace: Namespace, names: Collection[str]) -> None:
         self.variables.setdefault(id(namespace), (namespace, set()))[1].update(names)
         self._add_named(namespace, names)
+
+    def _add_sealed(self, namespace: Namespace, names: Collection[str]) -> None:
+        """A test may patch these variables, but they lead too far to follow."""
+        watched = self.variables.setdefault(id(namespace), (namespace, set()))[1]
+        watched |= namespace.keys() & names
 
     def _add_fields(self, name: str, thing: object, fields: list[str]) -> None:
         self.fields.append((name, thing, fields))
@@ -344,6 +348,8 @@ class Reach:
                 thing = f.__globals__.get(name)
                 if type(thing) is FunctionType or thing is os.environ or chance.is_generator(thing):
                     self._queue.append((name, thing))
+                elif type(thing) is ModuleType and origin(thing.__name__) is Origin.SEALED:
+                    self._add_sealed(vars(thing), found.names)
 
     def _explore_user_code(self, f: FunctionType) -> None:
         found = _names(f.__code__)
