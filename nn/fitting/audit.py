@@ -80,7 +80,7 @@ def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> 
 
 
 def _include(lists: list[list[Value]], leaves: list[Value]) -> bool:
-    """Whether all the leaves are in the lists. Sets would take thirty times as long to tell."""
+    """Whether all the leaves are in the lists. Sets are far slower to tell."""
     members = ac.leaves(chain(*lists))
     return ac.identical(members, leaves) or len(ac.leaves(members + leaves)) == len(members)
 
