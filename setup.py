@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -17,7 +18,7 @@ HOT_MODULES += [
     "support.edges",
     "support.memory",
 ]
-HOT_MODULES += ["compiler.runtime.shortcut", "compiler.capture.watch"]
+HOT_MODULES += ["compiler.capture.snapshots", "compiler.capture.watch", "compiler.runtime.shortcut"]
 
 FLAGS = [
     "-O3",
@@ -60,7 +61,7 @@ class BuildAllOrNone(build_ext):
 
 flags = [] if sys.platform == "win32" else FLAGS
 extensions = [
-    Extension(name, [name.replace(".", "/") + ".py"], extra_compile_args=flags)
+    Extension(name, [name.replace(".", "/") + ".py"], [np.get_include()], extra_compile_args=flags)
     for name in [f"autograd_core.{module}" for module in HOT_MODULES]
 ]
 pure = os.environ.get("AUTOGRAD_CORE_PURE") == "1"  # For a wheel that installs anywhere.

@@ -4,7 +4,6 @@
 from __future__ import annotations
 
 import operator
-from array import array
 from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
@@ -138,8 +137,8 @@ def _loose(runs: list[Run]) -> list[Any]:
 @cython.cfunc
 def _checked(source: ArrayLike, count: cython.Py_ssize_t) -> Any:
     """The numbers as `Runs` wants them: one, or `count`."""
-    if type(source) is float:  # The usual way to clear gradients, at a fifth of the cost.
-        return array("d", [source])
+    if type(source) is float:  # The usual way to clear gradients.
+        return np.array((source,))
     numbers = np.asarray(source)
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"Values hold real numbers, got an array of {numbers.dtype}")

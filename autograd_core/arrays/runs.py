@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from autograd_core.value import now
 
 if cython.compiled:
-    from cython.cimports.cpython.buffer import PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+    from cython.cimports import numpy as cnp
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
 else:  # The compiled build gets these from runs.pxd.
@@ -276,12 +276,11 @@ def _packed_from(items: list[Any], start: cython.Py_ssize_t) -> cython.Py_ssize_
 
 def start_of(array: Any) -> cython.p_void:
     """Where a C-ordered array's items are, for as long as it lives. Plain Python gets a view."""
-    if cython.compiled:  # A typed memoryview takes five times as long to make.
-        view = cython.declare(cython.Py_buffer)
-        PyObject_GetBuffer(array, cython.address(view), PyBUF_SIMPLE)
-        start: cython.p_void = view.buf
-        PyBuffer_Release(cython.address(view))
-        return start
+    if cython.compiled:
+        checked: cnp.ndarray = array
+        if checked is None or not cnp.PyArray_IS_C_CONTIGUOUS(checked):
+            raise ValueError("the array is not in C's order")
+        return cnp.PyArray_DATA(checked)
     return memoryview(array)
 
 

@@ -1,5 +1,6 @@
 """`compile` and `Program`: a function's values and derivatives, from native code."""
 
+import copyreg
 import math
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.record import Subject, capturing
 from autograd_core.compiler.errors import ReplayError
-from autograd_core.compiler.passes.derive import gradient_task, loss_task, value_task
+from autograd_core.compiler.passes.derive import TaskMaker, gradient_task, loss_task, value_task
 from autograd_core.compiler.runtime import eager, mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
@@ -25,7 +26,7 @@ from autograd_core.compiler.runtime.paths import (
     naming_row,
     require_same_form,
 )
-from autograd_core.compiler.runtime.shortcut import many_rows, one_row
+from autograd_core.compiler.runtime.shortcut import Quick, many_rows, one_row
 from autograd_core.value import Value, now
 
 
@@ -65,13 +66,14 @@ def _length(row: Any) -> int | None:
     return len(row) if type(row) is list else (*np.shape(row), None)[0]
 
 
-class Program:
+class Program(Quick):
     """A recorded function. It gives the eager answer or an error, never a stale one.
 
     Each method takes an `x` shaped like `x0`, and then the further arguments. Where `x0` is a
     number or an array, `x` can also be an array of such rows, for one result a row.
     """
 
+    _recorded: Paths | None
     _args: Args = ()
     _has_aux = _invisible = False
     _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
@@ -95,7 +97,7 @@ class Program:
         self._f, self._strict, self._cache, self._has_aux = f, strict, cache, has_aux
         self._invisible = invisible
         self._x0, self._args, self._x_shape = structure.build(row), args, structure.shape
-        self._recorded: Paths | None = self._record(row, args)
+        self._recorded = self._record(row, args)
 
     @cached_property
     def _x(self) -> Structure:
@@ -106,10 +108,11 @@ class Program:
         subject = Subject(self._f, self._x, self._has_aux)
         return Paths(subject, row, args, self._strict, self._cache, invisible=self._invisible)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
         # not be whole yet.
-        return {name: x for name, x in vars(self).items() if name != "_x"} | {"_recorded": None}
+        state = {name: x for name, x in vars(self).items() if name != "_x"} | {"_recorded": None}
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     @property
     def _paths(self) -> Paths:
@@ -127,29 +130,17 @@ class Program:
         """The `Value`s from outside that the recorded paths read."""
         return list({x.serial: x for path in self._paths.all for x in path.captured}.values())
 
-    def __call__(self, x: Any, *args: Any) -> Any:
-        """The function's value; with `has_aux`, that and the extras."""
-        paths = self._recorded
-        if paths is not None and not self._has_aux:
-            numbers = one_row(paths, value_task, x, args, False)
-            if numbers is not None:
-                return paths.structure.build(numbers)
-            if self._is_clean(x) and paths.skips(value_task):
-                found, structure, _ = eager.answer(eager.VALUE, paths, x.tolist(), args)
-                return found[0] if structure is NUMBER else structure.build(np.array(found))
+    def _value(self, x: Any, args: Args) -> Any:
+        if (paths := self._skipping(value_task, x)) is not None:
+            found, structure, _ = eager.answer(eager.VALUE, paths, x.tolist(), args)
+            return found[0] if structure is NUMBER else structure.build(np.array(found))
         numbers, structure, extras = self._answer(eager.VALUE, x, args)
         return (structure.build(numbers), extras) if self._has_aux else structure.build(numbers)
 
-    def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:
-        """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
-        paths = self._recorded
-        if paths is not None and not self._has_aux:
-            pair: tuple[Any, Any] | None = one_row(paths, gradient_task, x, args, True)
-            if pair is not None:
-                return pair
-            if self._is_clean(x) and paths.skips(gradient_task):
-                found = eager.answer(eager.GRADIENT, paths, x.tolist(), args)[0]
-                return found[0], np.array(found[1:])
+    def _value_and_grad(self, x: Any, args: Args) -> tuple[Any, Any]:
+        if (paths := self._skipping(gradient_task, x)) is not None:
+            found = eager.answer(eager.GRADIENT, paths, x.tolist(), args)[0]
+            return found[0], np.array(found[1:])
         numbers, _, extras = self._answer(eager.GRADIENT, x, args)
         value = numbers.item(0) if numbers.ndim == 1 else numbers[:, 0].copy()
         gradient = self._x.build(np.ascontiguousarray(numbers[..., 1:]))
@@ -221,13 +212,13 @@ class Program:
         shape = *numbers.shape[:-1], structure.size, self._x.size
         return structure.blocks(self._x, numbers.reshape(shape))
 
-    def _is_clean(self, x: Any) -> bool:
-        """Whether `x` is a row as it stands."""
-        return (
-            type(x) is np.ndarray
-            and x.dtype.char == "d"
-            and (x.shape, x.ndim) == (self._x_shape, 1)
-        )
+    def _skipping(self, task: TaskMaker, x: Any) -> Paths | None:
+        """The paths, if `x` is a row as it stands and is to run eagerly at once."""
+        paths = self._recorded
+        if paths is None or self._has_aux or type(x) is not np.ndarray:
+            return None
+        clean = x.dtype.char == "d" and (x.shape, x.ndim) == (self._x_shape, 1)
+        return paths if clean and paths.skips(task) else None
 
     def _rows(self, x: Any, name: str) -> tuple[Floats, bool]:
         """`x` as rows, and whether it was a single one."""
@@ -356,7 +347,7 @@ class Program:
         size, extras = query.size(self._x.size, paths.structure.size), None
         numbers = None
         if single and not (self._has_aux and paths.root.forks):
-            numbers = one_row(paths, query.task, rows[0], args, paired=False, flat=True)
+            numbers = one_row(paths, query.task, rows[0], args)
             if numbers is not None and self._has_aux and query in (eager.VALUE, eager.GRADIENT):
                 extras = paths.root.recording.rebuild_extras(numbers[size:].tolist())
                 numbers = numbers[:size]

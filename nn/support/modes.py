@@ -16,6 +16,9 @@ class _Thread(threading.local):
     evaluating = False
 
 
+any_custom = False
+"""Whether any class so far switches modes in a way of its own. If not, `evaluated` is enough."""
+
 _thread = _Thread()
 # Where it met `vars`, the compiler would have to watch every attribute of a model.
 _attributes = operator.attrgetter("__dict__")
@@ -24,14 +27,13 @@ _attributes = operator.attrgetter("__dict__")
 class Switchable(Holder):
     """The part of `Module` that knows its mode."""
 
-    _any_custom = False  # Whether any class so far switches modes in a way of its own.
-
     def __init_subclass__(cls, **options: Any) -> None:
+        global any_custom
         super().__init_subclass__(**options)
         if any(
             getattr(cls, x) is not getattr(Switchable, x) for x in ("train", "eval", "training")
         ):
-            Switchable._any_custom = True
+            any_custom = True
 
     @property
     def training(self) -> Any:
@@ -86,7 +88,7 @@ def _is_custom(thing: Any, method: str) -> bool:
 
 
 def _switch_themselves(members: list[Switchable]) -> bool:
-    return Switchable._any_custom and any(
+    return any_custom and any(
         _is_custom(module, "train")
         or _is_custom(module, "eval")
         or type(module).training is not Switchable.training
@@ -128,14 +130,17 @@ def resume_training(model: Any) -> None:
         switch(model, True)
 
 
-def call_evaluating(model: Any, f: Callable[[Any], Any], x: Any) -> Any:
-    """`f(x)` within `evaluating(model)`, for calls that are over sooner than that could begin."""
-    if Switchable._any_custom:
-        with evaluating(model):
-            return f(x)
+def evaluated(f: Callable[[Any], Any], x: Any) -> Any:
+    """`f(x)`, while this thread sees every module in evaluation mode."""
+    with _seen_evaluating():
+        return f(x)
+
+
+@contextmanager
+def _seen_evaluating() -> Iterator[None]:
     before, _thread.evaluating = _thread.evaluating, True
     try:
-        return f(x)
+        yield
     finally:
         _thread.evaluating = before
 
@@ -151,7 +156,7 @@ def evaluating(model: Any) -> Iterator[None]:
 
     As a rule only this thread sees that, so threads can share a model, and no module is visited.
     """
-    members = modules(model) if Switchable._any_custom else []
+    members = modules(model) if any_custom else []
     if _switch_themselves(members):
         was_training = members[0].training is True
         with _restoring(members):
@@ -163,9 +168,6 @@ def evaluating(model: Any) -> Iterator[None]:
                 yield
             finally:
                 switch(model, was_training)
-        return
-    before, _thread.evaluating = _thread.evaluating, True
-    try:
-        yield
-    finally:
-        _thread.evaluating = before
+    else:
+        with _seen_evaluating():
+            yield

@@ -218,8 +218,10 @@ def test_many_small_predictions_come_to_be_compiled_and_still_check_their_input(
         last = model.predict(X[:1])
     assert recordings and last.shape == first.shape
     assert_allclose(last, first, rtol=1e-14)
-    with pytest.raises(ValueError, match="NaN in row 0, column 1"):
-        model.predict(np.array([[0, np.nan, 0]]))
+    for bad in np.nan, -np.nan, np.inf, -np.inf:
+        with pytest.raises(ValueError, match="in row 0, column 1"):
+            model.predict(np.array([[0, bad, 0]]))
+    assert model.predict(np.array([[0, 1e308, 0]])) ** 2 == 1
     with pytest.raises(ValueError, match="takes 3 inputs, but got 2"):
         model.predict(X[:, :2])
 

@@ -15,7 +15,8 @@ from autograd_core.compiler.capture import chance
 from autograd_core.compiler.capture.containers import is_iterator
 from autograd_core.compiler.capture.reach import Reach, is_alone
 from autograd_core.compiler.capture.record import Recording
-from autograd_core.compiler.capture.watch import WHOLE, Snapshot, Watch
+from autograd_core.compiler.capture.snapshots import WHOLE, Snapshot
+from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.op import as_float
 from autograd_core.tape import ancestors

@@ -1,5 +1,7 @@
 cimport cython
 
+from autograd_core.compiler.capture.snapshots cimport Snapshot
+
 
 @cython.final
 cdef class Watch:

@@ -104,7 +104,7 @@ class Paths(Start):
         invisible: bool = False,
         reusable: Reusable | None = None,
     ) -> None:
-        super().__init__(subject.structure.shape)
+        super().__init__(subject)
         self.subject, self.strict, self.keep, self._weights = subject, strict, keep, weights
         self._invisible, self._reusable = invisible, reusable
         self.all: list[Path] = []

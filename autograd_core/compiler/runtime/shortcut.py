@@ -16,14 +16,15 @@ import cython
 import numpy as np
 
 from autograd_core.arrays.runs import address_of
+from autograd_core.compiler.passes import derive
 from autograd_core.compiler.runtime.kernel import Given
 from autograd_core.modes import OPEN, current
 from autograd_core.random import stream
 
 if cython.compiled:
+    from cython.cimports import numpy as cnp
     from cython.cimports.autograd_core.arrays.runs import Runs, floats_of
     from cython.cimports.autograd_core.compiler.capture.watch import Watch
-    from cython.cimports.cpython.buffer import PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
     from cython.cimports.cpython.object import freefunc  # The type `void (*)(void *)`.
     from cython.cimports.libc.string import memcpy
 else:
@@ -32,6 +33,8 @@ else:
 
 _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-up.
 _FLOAT = cython.declare(object, np.dtype(np.float64))
+_VALUE = cython.declare(object, derive.value_task)
+_GRADIENT = cython.declare(object, derive.gradient_task)
 _OPEN = cython.declare(list, OPEN)
 _INFINITY = cython.declare(cython.double, math.inf)
 # So few multiply-adds are over sooner than the GIL could change hands.
@@ -45,10 +48,20 @@ class Start:
     root = cython.declare(object, visibility="public")
     watch = cython.declare(Watch, visibility="public")
     blind = cython.declare(cython.Py_ssize_t, visibility="public")  # Lone rows yet to turn away.
-    shape: Any  # That of an `x`, if it is a number or an array.
+    structure = cython.declare(object, visibility="public")  # Of the function's result.
+    axes: cython.Py_ssize_t  # Those of an `x`: 0, 1, or -1 for any other form.
+    inputs: cython.Py_ssize_t
+    has_aux: cython.bint
 
-    def __init__(self, shape: Any) -> None:
-        self.shape, self.blind = shape, 0
+    def __init__(self, subject: Any) -> None:
+        self.axes, self.inputs = _axes(subject.structure), subject.structure.size
+        self.has_aux, self.blind = subject.has_aux, 0
+
+
+@cython.cfunc
+def _axes(structure: Any) -> cython.Py_ssize_t:
+    shape = structure.shape
+    return -1 if shape is None or len(shape) > 1 else len(shape)
 
 
 @cython.cclass
@@ -63,20 +76,57 @@ class Known:
         self.forks, self.direct, self.wide = {}, {}, {}
 
 
-def one_row(
-    paths: Start | None,
+@cython.cclass
+class Quick:
+    """The base of `Program`, with the methods that optimisers call. It supplies the other two."""
+
+    _recorded = cython.declare(Start, visibility="public")
+
+    def __call__(self, x: Any, *args: Any) -> Any:
+        """The function's value; with `has_aux`, that and the extras."""
+        paths: Start | None = self._recorded
+        if paths is not None and not paths.has_aux:
+            if paths.axes == 1 and _is_table(x, paths.inputs):
+                numbers = many_rows(paths, _VALUE, x, args, True)
+            else:
+                numbers = _one_row(paths, _VALUE, x, args, paths.axes, False)
+            if numbers is not None:
+                return numbers if _axes(paths.structure) == 1 else paths.structure.build(numbers)
+        return self._value(x, args)
+
+    def value_and_grad(self, x: Any, *args: Any) -> Any:
+        """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
+        paths: Start | None = self._recorded
+        if paths is not None and not paths.has_aux:
+            pair = _one_row(paths, _GRADIENT, x, args, paths.axes, True)
+            if pair is not None:
+                return pair
+        return self._value_and_grad(x, args)
+
+    def _value(self, x: Any, args: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+    def _value_and_grad(self, x: Any, args: tuple[Any, ...]) -> Any:
+        raise NotImplementedError
+
+
+def one_row(paths: Start, task: object, row: Any, args: tuple[Any, ...]) -> Any:
+    """A task's results for a checked, flat row."""
+    return _one_row(paths, task, row, args, 1, False)
+
+
+@cython.cfunc
+def _one_row(
+    paths: Start,
     task: object,
     x: Any,
     args: tuple[Any, ...],
+    axes: cython.Py_ssize_t,
     paired: cython.bint,
-    flat: cython.bint = False,
 ) -> Any:
-    """A task's results for `x`. If `paired`, they are the first and the rest, shaped like `x`.
-
-    An `x` that is `flat` has been checked, and is the kernel's row.
-    """
+    """A task's results for `x`. If `paired`, they are the first and the rest, shaped like `x`."""
     answer: Any
-    if paths is None:
+    if axes < 0:
         return None
     if paths.blind > 0:
         paths.blind -= 1
@@ -88,16 +138,17 @@ def one_row(
         if direct is None or memory is None:
             return None
         passed: cython.Py_ssize_t = -1
-        if memory.take_row(x, x.shape if flat else paths.shape):
+        if memory.take_row(x, axes):
             direct.run(memory, 1)
             passed = int(memory.passed[0])
-        if passed != direct.guards or not (direct.exact or memory.is_finite()):
+        sure: cython.bint = direct.exact or _are_finite(memory.numbers, memory.slope, memory.end)
+        if passed != direct.guards or not sure:
             answer = None
         elif paired:
-            answer = memory.numbers[0], (memory.copy_rest() if paths.shape else memory.numbers[1])
+            answer = memory.numbers[0], (memory.copy_from(1) if axes else memory.numbers[1])
         else:
-            answer = memory.copy_results()
-        direct.idle.append(memory)
+            answer = memory.copy_from(0)
+        direct.put_back(memory)
         if direct.draws and answer is not None:
             direct.count_draws(1)
         if passed == direct.guards:
@@ -106,6 +157,7 @@ def one_row(
     return None
 
 
+@cython.ccall
 def many_rows(
     paths: Start | None, task: object, rows: Any, args: tuple[Any, ...], wide: cython.bint
 ) -> Any:
@@ -123,12 +175,12 @@ def many_rows(
     frame = memory.take_rows(rows)
     frame.results, frame.passed = address_of(results), address_of(passed)
     direct.run(memory, len(rows))
-    direct.idle.append(memory)
+    direct.put_back(memory)
     counts: cython.p_double = floats_of(passed)
     for i in range(len(rows)):
         if counts[i] != direct.guards:
             return None
-    if not (direct.exact or _are_finite(results.ravel(), 0, results.size)):
+    if not (direct.exact or _are_finite(floats_of(results.ravel()), 0, results.size)):
         return None
     direct.count_draws(len(rows))
     return direct.kernel.joined(results) if direct.passes else results
@@ -151,11 +203,11 @@ def backward(paths: Start | None, task: object, rows: Any, args: tuple[Any, ...]
     numbers: cython.p_double = floats_of(sums)
     size: cython.Py_ssize_t = direct.trainable
     mean = None
-    if not numbers[size + 1] and (direct.exact or _are_finite(sums, 0, size)):
+    if not numbers[size + 1] and (direct.exact or _are_finite(numbers, 0, size)):
         direct.weights.add_grad(sums, direct.places, 1.0 / count)
         direct.count_draws(count)
         mean = numbers[size] / count
-    direct.idle.append(memory)
+    direct.put_back(memory)
     return mean
 
 
@@ -201,6 +253,7 @@ class Direct:
     exact: cython.bint
     start: cython.size_t  # The function's address, if a call is sure to end.
     idle: list[_Memory]
+    spare: _Memory | None  # One more, as a list that is emptied gives up its room.
 
     def __init__(self, kernel: Any, weights: Runs, feed: Any, guards: int, draws: int) -> None:
         self.kernel, self.weights, self.places = kernel, weights, kernel.model.places
@@ -208,23 +261,33 @@ class Direct:
         self.work, self.exact, self.idle = kernel.work, kernel.exact, []
         self.inputs, self.columns, self.passes = kernel.inputs, kernel.columns, kernel.passes
         self.trainable, self.draws = kernel.model.trainable, draws
-        self.thread_work = kernel.thread_work
+        self.thread_work, self.spare = kernel.thread_work, None
         self.start = kernel.start if kernel.bounded else 0
 
     @cython.cfunc
     def borrow(self, args: tuple[Any, ...]) -> _Memory | None:
-        """Memory that is set up for these arguments, if they fit. Append it to `idle` when done."""
+        """Memory that is set up for these arguments, if they fit. `put_back` when done."""
         tables = self.feed.read(args) if args or self.tables is None else self.tables
         if tables is None:
             return None
-        memory: _Memory
-        try:
-            memory = self.idle.pop()
-        except IndexError:
-            memory = _Memory(self.kernel.borrow(), self.kernel.slopes)
+        memory: _Memory | None = None
+        if cython.compiled:  # No other thread can cut in.
+            memory, self.spare = self.spare, None
+        if memory is None:
+            try:
+                memory = self.idle.pop()
+            except IndexError:
+                memory = _Memory(self.kernel.borrow(), self.kernel.slopes)
         if memory.tables is not tables:
             memory.tables, memory.space.frame.tables = tables, tables.address
         return memory
+
+    @cython.cfunc
+    def put_back(self, memory: _Memory) -> cython.void:
+        if cython.compiled and self.spare is None:
+            self.spare = memory
+        else:
+            self.idle.append(memory)
 
     @cython.cfunc
     def is_shared(self, count: cython.Py_ssize_t) -> cython.bint:
@@ -267,52 +330,55 @@ class _Memory:
     order: Any
     positions: Any
     sums: Any
-    copy_results: Any
-    copy_rest: Any
     size: cython.Py_ssize_t
+    columns: cython.Py_ssize_t
     row: cython.p_double
     numbers: cython.p_double
     passed: cython.p_double
-    first_slope: cython.Py_ssize_t
-    slopes_end: cython.Py_ssize_t
+    slope: cython.Py_ssize_t  # Where the slopes start among the `numbers`, and `end`.
+    end: cython.Py_ssize_t
     frame: cython.size_t
 
     def __init__(self, space: Any, slopes: slice) -> None:
         self.space, self.weights, self.order = space, space.weights, space.order
         self.seen, self.tables, self.size = None, None, len(space.row)
-        self.sums = space.sums
-        self.copy_results, self.copy_rest = space.results.copy, space.results[1:].copy
+        self.sums, self.columns = space.sums, len(space.results)
         self.row, self.numbers = floats_of(space.row), floats_of(space.results)
         self.passed, self.frame = floats_of(space.passed), ctypes.addressof(space.frame)
-        self.first_slope, self.slopes_end, _ = slopes.indices(len(space.results))
+        self.slope, self.end, _ = slopes.indices(len(space.results))
 
     @cython.cfunc
-    def take_row(self, x: Any, shape: Any) -> cython.bint:
-        """Copy in a number, or a flat list or array of them, if it has this shape."""
+    def take_row(self, x: Any, axes: cython.Py_ssize_t) -> cython.bint:
+        """Copy in a number, or a flat list or array of them, if it has so many axes."""
         if type(x) is _ARRAY:
-            if x.dtype is not _FLOAT or shape is None or len(shape) > 1:
+            if not _is_floats(x, axes, self.size):
                 return False
-            if cython.compiled:  # NumPy's own checks and assignment take five times as long.
-                view = cython.declare(cython.Py_buffer)
-                PyObject_GetBuffer(x, cython.address(view), PyBUF_STRIDES)
-                fits: cython.bint = view.ndim == len(shape) and view.len == 8 * self.size
-                step: cython.Py_ssize_t = view.strides[0] if view.ndim else 0
-                for i in range(self.size if fits else 0):
-                    memcpy(self.row + i, cython.cast(cython.p_char, view.buf) + i * step, 8)
-                PyBuffer_Release(cython.address(view))
-                return fits
-            if x.shape != shape:
-                return False
+            if cython.compiled:  # NumPy's own assignment takes ten times as long.
+                step: cython.Py_ssize_t = cnp.PyArray_STRIDE(x, 0) if axes else 0
+                start: cython.p_char = cnp.PyArray_BYTES(x)
+                for i in range(self.size):
+                    memcpy(self.row + i, start + i * step, 8)
+                return True
         elif type(x) is list or type(x) is tuple:
-            if (len(x),) != shape:
+            if not axes or len(x) != self.size:
                 return False
             for item in x:
                 if not isinstance(item, (float, int)):
                     return False
-        elif shape != () or not isinstance(x, (float, int)):
+        elif axes or not isinstance(x, (float, int)):
             return False
         self.space.row[...] = x
         return True
+
+    @cython.cfunc
+    def copy_from(self, first: cython.Py_ssize_t) -> Any:
+        """A new array of the results from this one on."""
+        if cython.compiled:
+            size: cnp.npy_intp = self.columns - first
+            array = cnp.PyArray_SimpleNew(1, cython.address(size), cnp.NPY_DOUBLE)
+            memcpy(cnp.PyArray_DATA(array), self.numbers + first, 8 * size)
+            return array
+        return self.space.results[first:].copy()
 
     @cython.cfunc
     def take_rows(self, rows: Any) -> Any:
@@ -324,17 +390,35 @@ class _Memory:
         frame.rows, frame.count = address_of(rows), count
         return frame
 
-    @cython.cfunc
-    def is_finite(self) -> cython.bint:
-        return _are_finite(self.space.results, self.first_slope, self.slopes_end)
+
+@cython.cfunc
+def _is_floats(array: Any, axes: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.bint:
+    if cython.compiled:
+        if cnp.PyArray_DESCR(array) != cython.cast(cython.p_void, _FLOAT):
+            return False
+        return cnp.PyArray_NDIM(array) == axes and (not axes or cnp.PyArray_DIM(array, 0) == size)
+    return array.dtype is _FLOAT and array.shape == (size,) * axes
 
 
 @cython.cfunc
-def _are_finite(array: Any, start: cython.Py_ssize_t, stop: cython.Py_ssize_t) -> cython.bint:
+def _is_table(x: Any, columns: cython.Py_ssize_t) -> cython.bint:
+    """Whether native code can read this as rows, just as it is."""
+    if type(x) is not _ARRAY:
+        return False
     if cython.compiled:
-        numbers: cython.p_double = floats_of(array)
+        if cnp.PyArray_NDIM(x) != 2 or cnp.PyArray_DESCR(x) != cython.cast(cython.p_void, _FLOAT):
+            return False
+        return cnp.PyArray_DIM(x, 1) == columns and cnp.PyArray_ISCARRAY_RO(x)
+    return x.dtype is _FLOAT and x.shape[1:] == (columns,) and x.flags.carray
+
+
+@cython.cfunc
+def _are_finite(
+    numbers: cython.p_double, start: cython.Py_ssize_t, stop: cython.Py_ssize_t
+) -> cython.bint:
+    if cython.compiled:
         poison: cython.double = 0.0
         for i in range(start, stop):  # In this form the C compiler uses vectors.
             poison = poison if abs(numbers[i]) < _INFINITY else 1.0
         return not poison
-    return bool(np.isfinite(array[start:stop]).all())
+    return bool(np.isfinite(numbers[start:stop]).all())

@@ -8,7 +8,6 @@ from agreement import assert_close, fates, natively
 
 import autograd_core as ac
 from autograd_core.compiler import costs
-from autograd_core.compiler import program as program_module
 from autograd_core.compiler.runtime.paths import Paths
 
 ROWS = np.random.default_rng(0).normal(size=(200, 12))
@@ -156,12 +155,10 @@ def test_stray_rows_soon_stop_paying_for_a_costly_watch(monkeypatch):
 
     program = ac.compile(f, np.array([1.0, 0.0]))
     program(np.array([1.0, 0.0]))
-    answers, one_row = [], program_module.one_row
-    monkeypatch.setattr(
-        program_module, "one_row", lambda *a, **k: answers.append(one_row(*a, **k)) or answers[-1]
-    )
     for i in range(1, 200):
         assert program(np.array([2.0, i])) == 2 * i
+    missed, general = [], program._value  # The short cut leaves a row to this.
+    monkeypatch.setattr(program, "_value", lambda *a: missed.append(a) or general(*a))
     for _ in range(300):  # These are on the first path, which is soon tried again.
         assert program(np.array([2.0, 0.0])) == 0
-    assert answers[-290] is None and answers[-1] is not None
+    assert 10 < len(missed) < 300

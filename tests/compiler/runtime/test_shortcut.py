@@ -99,6 +99,18 @@ def test_one_row_may_have_any_strides_but_not_any_shape():
         program(np.ones(4))
 
 
+def test_a_table_of_any_form_gives_the_same_values():
+    program = ac.compile(lambda x: [x[0] - x[11], x[1]], ROWS[0])
+    want = np.column_stack([ROWS[:, 0] - ROWS[:, 11], ROWS[:, 1]])
+    unaligned = np.frombuffer(b" " + ROWS.tobytes(), offset=1).reshape(ROWS.shape)
+    wider = np.hstack([ROWS, ROWS])
+    for rows in ROWS, ROWS, ROWS.T.copy().T, ROWS.astype(">f8"), unaligned, wider[:, :12]:
+        assert_allclose(program(rows), want)
+    assert program(ROWS[:0]).shape == (0, 2)
+    with pytest.raises(ValueError, match="recorded on 12 inputs"):
+        program(wider)
+
+
 def test_a_program_within_a_recording_is_still_refused():
     inner = ac.compile(lambda row: row[0] * ac.random.normal(), ROWS[0])
     inner(ROWS[0])
