@@ -6,7 +6,7 @@ the op table's rules, so the gradient comes out as a graph.
 
 import heapq
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -60,14 +60,18 @@ class Reverse:
     def spread(self, targets: Sequence[int]) -> list[Any]:
         """Pass on all that has been sent, and return each target's delta."""
         found: dict[int, Any] = dict.fromkeys(targets, 0.0)
-        while self._queue:
-            step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
-            delta, live = collect(self._inbox.pop(step))
+        for step, delta, live in self.arrivals():
             if step in found:
                 found[step] = masked(delta, live)
             if self.operands[step]:
                 self.visit(step, delta, live)
         return [found[target] for target in targets]
+
+    def arrivals(self) -> Iterator[tuple[int, Any, Any]]:
+        """Each step that is sent anything, with its delta and where that is live."""
+        while self._queue:
+            step = -heapq.heappop(self._queue)  # The latest step has heard from all its consumers.
+            yield step, *collect(self._inbox.pop(step))
 
     def send(self, step: int, term: Any, live: Any) -> None:
         """Add a term to a step's delta wherever `live` holds."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from autograd_core.compiler.graph import GOING, TRIP, WEIGHTS, Graph, Kind, Loop, View
+from autograd_core.compiler.graph import GOING, TRIP, WEIGHTS, Graph, Kind, Loop, Patch, View
 from autograd_core.op import Op
 
 # The number of operands, where it is fixed, and the type of the detail.
@@ -19,8 +19,9 @@ _SIGNATURES: dict[Kind, tuple[int | None, type]] = {
     Kind.GATHER: (1, type(WEIGHTS)),
     Kind.SCATTER: (3, type(WEIGHTS)),
     Kind.ACCUMULATE: (1, int),
+    Kind.DYADS: (-1, Patch),
 }
-_NO_NUMBER = {Kind.PRODUCT, Kind.LOOP, Kind.STORE, Kind.SCATTER, Kind.ACCUMULATE}
+_NO_NUMBER = {Kind.PRODUCT, Kind.LOOP, Kind.STORE, Kind.SCATTER, Kind.ACCUMULATE, Kind.DYADS}
 _OUTERMOST = {Kind.WEIGHT, Kind.PRODUCT, Kind.ACCUMULATE}
 
 

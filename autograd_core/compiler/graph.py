@@ -31,12 +31,14 @@ class Kind(Enum):
     GATHER = auto()  # (which captured Value) `WEIGHTS`.
     SCATTER = auto()  # (which captured Value, term of its gradient, condition) `WEIGHTS`.
     ACCUMULATE = auto()  # (term) Where in the sums it is added up over the rows.
+    DYADS = auto()  # (for each: condition, weight, *left, *right) The `Patch` that they add to.
 
     __hash__ = object.__hash__  # An enum's own is written in Python.
 
 
 INPUT, WEIGHT, CONSTANT, PRODUCT, LOOP, ELEMENT = list(Kind)[:6]
-READ, LOAD, STORE, GATHER, SCATTER, ACCUMULATE = list(Kind)[6:]
+READ, LOAD, STORE, GATHER, SCATTER, ACCUMULATE, DYADS = list(Kind)[6:]
+_IN_ARRAYS = {LOAD, STORE, GATHER, SCATTER, DYADS}
 
 WEIGHTS = "weights"
 """The name of the captured Values, as an array."""
@@ -64,6 +66,18 @@ class View(NamedTuple):
     def cropped(self, start: int, stop: int) -> "View":
         """Rows `start` to `stop`."""
         return self._replace(offset=self.offset + start * self.row_stride, rows=stop - start)
+
+
+class Patch(NamedTuple):
+    """Where a dyad's two vectors lie in a Hessian. Without `columns`, they are one vector."""
+
+    rows: tuple[int, ...]
+    columns: tuple[int, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """How many operands a dyad takes."""
+        return 2 + len(self.rows) + len(self.columns)
 
 
 class Graph:
@@ -156,14 +170,14 @@ class Graph:
             name
             for graph in self.nested()
             for kind, detail in zip(graph.kinds, graph.details, strict=True)
-            if kind is LOAD or kind is STORE or kind is GATHER or kind is SCATTER
+            if kind in _IN_ARRAYS
             for name in ([x.name for x in detail.buffers] if type(detail) is Call else [detail])
         }
 
     @property
     def straight(self) -> bool:
         """Whether it has neither loops nor arrays."""
-        return {LOOP, LOAD, STORE, GATHER, SCATTER}.isdisjoint(self.kinds)
+        return (_IN_ARRAYS | {LOOP}).isdisjoint(self.kinds)
 
     @property
     def plain(self) -> bool:

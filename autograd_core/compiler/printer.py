@@ -10,7 +10,7 @@ from autograd_core.compiler.passes.derive import Task, TaskMaker, gradient_task
 from autograd_core.compiler.passes.lower import lower
 from autograd_core.compiler.program import compile
 
-_EFFECTS = {Kind.STORE, Kind.SCATTER, Kind.ACCUMULATE}
+_EFFECTS = {Kind.STORE, Kind.SCATTER, Kind.ACCUMULATE, Kind.DYADS}
 
 
 def text(graph: Graph, results: Iterable[int] = ()) -> str:

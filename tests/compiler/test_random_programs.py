@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_core as ac
+from autograd_core.compiler.passes import curvature, derive
 
 pytestmark = pytest.mark.once
 
@@ -109,3 +110,20 @@ def test_repeats_that_roll_into_loops(program, repeats, seed):
         compiled = ac.compile(f, rows[0])
         assert_agree(compiled.grad(rows), [ac.grad(f)(row) for row in rows])
         assert_agree(compiled.hessian(rows[1]), ac.hessian(f)(rows[1]))
+
+
+@settings(QUICK, max_examples=15)
+@given(
+    st.one_of(programs(EXACT), programs(SMOOTH + EXACT[:6])),
+    st.lists(st.tuples(*[NUMBERS.filter(math.isfinite) | NUMBERS] * 3), min_size=4, max_size=4),
+    st.integers(1, 3),
+    st.sampled_from([0, 2]),
+)
+def test_hessians_by_dyads(program, rows, few, small):
+    f = as_function(program, 2)
+    with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        patch.setattr(derive, "_FEW_INPUTS", 0)
+        patch.setattr(curvature, "_FEW", few)
+        patch.setattr(curvature, "_SMALL_DYAD", small)
+        got = ac.compile(f, rows[0]).hessian(rows)
+    np.testing.assert_allclose(got, [ac.hessian(f)(row) for row in rows], rtol=1e-9, atol=1e-9)

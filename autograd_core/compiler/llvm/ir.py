@@ -192,7 +192,7 @@ class Function:
         self.do(f"{name[1:]}:")
 
     @contextmanager
-    def repeat(self, start: Int = 0, step: int = 1) -> Iterator[Loop]:
+    def repeat(self, start: Int = 0, step: Int = 1) -> Iterator[Loop]:
         """`for loop.index in itertools.count(start, step)`."""
         head, loop = self.fresh(), Loop(self, self._block)
         loop.index = loop.carry("i64", start)
@@ -207,7 +207,7 @@ class Function:
         self.label(loop.after)
 
     @contextmanager
-    def loop(self, stop: Int, start: Int = 0, step: int = 1) -> Iterator[Loop]:
+    def loop(self, stop: Int, start: Int = 0, step: Int = 1) -> Iterator[Loop]:
         """`for loop.index in range(start, stop, step)`."""
         with self.repeat(start, step) as loop:
             loop.leave_unless(self.test(loop.index, "slt", stop))

@@ -16,6 +16,7 @@ import numpy as np
 from autograd_core import ops
 from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GATHER, LOAD, READ, SCATTER, Kind
+from autograd_core.compiler.llvm.dyads import Dyads
 from autograd_core.compiler.llvm.interpreter import (
     State,
     call_python,
@@ -57,6 +58,7 @@ class Layout:
     tile: int  # How far apart the slots are.
     words: int = 0  # The size of the slots.
     arrays: dict[Hashable, int] = field(default_factory=dict)  # Each one's place in the state.
+    dyads: Dyads = field(default_factory=Dyads)
     referenced: list[Any] = field(default_factory=list)  # What must live as long as the code.
 
     def reserve(self, words: int) -> int:

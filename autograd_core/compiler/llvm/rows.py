@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from autograd_core import ops
 from autograd_core.compiler.graph import LOOP, PRODUCT, WEIGHTS
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
@@ -111,12 +112,19 @@ class RowsWriter:
                 slot = f.at("%slots", self.schedule.position * self.tile)
                 _copy(f, slot, f.at("%positions", tile.index), count)
             memory.empty_arrays()
-            later = f.test(tile.index, "ne", 0)
+            later, shared = f.test(tile.index, "ne", 0), list(MEMORY)
+            if self.task.cells is not None:
+                sums = f.at("%slots", self.layout.reserve(self.layout.dyads.words))
+                matrix = f.at("%results", f.mul(f.load(order), self.task.columns))
+                self.layout.dyads.start(f, sums, matrix, self.task.inputs)
+                shared[MEMORY.index("ptr %sums")] = f"ptr {sums}"
             for first in range(0, len(calls), _FUNCTION_CALLS):
                 part = self.module.function(f"part_{first}", _PART_PARAMETERS)
                 for write_call in calls[first : first + _FUNCTION_CALLS]:
                     write_call(part)
-                f.call(part.name, *MEMORY, f"i64 {count}", f"i1 {later}")
+                f.call(part.name, *shared, f"i64 {count}", f"i1 {later}")
+            if self.task.cells is not None:
+                self.layout.dyads.finish(f, sums, matrix, self.task.inputs)
             self._write_results(f, order, count, memory.stopped() if fallible else "false")
         if fallible and self.task.sums:
             with f.when(memory.stopped()):  # As if a row had failed a guard.
@@ -149,14 +157,32 @@ class RowsWriter:
         if not self.schedule.results:
             return
         *results, passed = self.schedule.results
-        table = self._table(results)
         with f.loop(count) as lane:
             number, slots = f.load(order, lane.index), f.at("%slots", lane.index)
             guards = f.load(slots, self.schedule.slots[passed] * self.tile, "double")
             f.store(f.select(stopped, "double", "-1.0", guards), "%passed", number, "double")
-            row = f.at("%results", f.mul(number, len(results)))
+            row = f.at("%results", f.mul(number, self.task.columns))
+            if self.task.cells is not None:
+                self._add_to_cells(f, row, self.task.cells, results)
+                return
+            table = self._table(results)
             with f.loop(len(results)) as column:
                 f.store(f.load(slots, f.load(table, column.index)), row, column.index)
+
+    def _add_to_cells(
+        self, f: Function, matrix: str, cells: list[tuple[int, int]], results: list[int]
+    ) -> None:
+        side, scalar = self.task.inputs, Lanes(f, 1)
+        nodes = {
+            i * side + j: x
+            for ends, x in zip(cells, results, strict=True)
+            for i, j in (ends, ends[::-1])
+        }
+        places, table = self.module.array(list(nodes)), self._table(list(nodes.values()))
+        with f.loop(len(nodes)) as each:
+            cell = f.at(matrix, f.load(places, each.index))
+            term = scalar.load("%slots", f.load(table, each.index))
+            scalar.store(scalar.apply(ops.add, scalar.load(cell), term), cell)
 
 
 def _copy(f: Function, target: str, source: str, words: Int) -> None:

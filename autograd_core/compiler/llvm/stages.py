@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from autograd_core import ops
-from autograd_core.compiler.graph import GOING, INPUT, LOOP, TRIP, Loop
+from autograd_core.compiler.graph import DYADS, GOING, INPUT, LOOP, TRIP, Loop
 from autograd_core.compiler.llvm.blocks import PARAMETERS, BlockWriter
 from autograd_core.compiler.llvm.ir import Function, Module, pointer
 from autograd_core.compiler.llvm.jit import Code
@@ -26,7 +26,7 @@ _INLINED_STEPS = 1_000  # With more steps than this, vector functions are called
 
 
 class StagesWriter:
-    """Gives `functions` to call for each stage's blocks, and one in `loops` for each loop.
+    """Gives `functions` for each stage's blocks, and one in `loops` for each loop or `DYADS`.
 
     The schedule's slots start at `origin`, which is above 0 if it is that of a loop's body.
     """
@@ -56,6 +56,7 @@ class StagesWriter:
             flow = Flow(graph)
             self._varying = flow.after(graph.nodes(INPUT), flow.arrays)[graph]
         self.loops = {node: self._loop(node) for node in loops}
+        self.loops |= {node: self._dyads(node) for node in graph.nodes(DYADS)}
 
     def _start(self, home: Module, name: str) -> BlockWriter:
         f = home.function(f"{name}_{len(home.functions)}", PARAMETERS)
@@ -77,6 +78,12 @@ class StagesWriter:
             writers[-1].write(block)
             steps += len(block)
         return [writer.f for writer in writers]
+
+    def _dyads(self, node: int) -> str:
+        f, schedule = self._start(self.module, "dyads").f, self.schedule
+        offsets = [schedule.slots[operand] for operand in schedule.vectors[node]]
+        self.layout.dyads.add(f, schedule.graph.details[node], "%slots", offsets, self.within)
+        return f.name
 
     def _loop(self, node: int) -> str:
         schedule, tile, block = self.schedule, self.layout.tile, self._start(self.module, "loop")

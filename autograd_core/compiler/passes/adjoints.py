@@ -138,27 +138,29 @@ class Sweep(Reverse):
         if not inputs and not uses_arrays:
             return graph.add(LOOP, tuple(operands), loop)
         shared.exact = False
-        inner = moving(loop, inputs, shared.arrays)
-        plan: _Slopes | _Tape
-        if shared.adds_up(loop, inner):
-            copy, plan = self._term_by_term(loop, operands, inner)
-        elif shared.is_cheap_forward(loop, len({operands[i] for i in inputs})):
-            copy, plan = self._with_tangents(loop, operands, inputs)
-        else:
-            copy, plan = self._taped(loop, operands, inputs)
+        copy, plan = self._copy_loop(loop, operands, inputs, moving(loop, inputs, shared.arrays))
         self._plans[copy] = plan
         self._effects += [copy] * uses_arrays
         return copy
+
+    def _copy_loop(
+        self, loop: Loop, operands: list[int], inputs: list[int], marks: list[bool]
+    ) -> tuple[int, _Slopes | _Tape]:
+        if self._shared.adds_up(loop, marks):
+            return self._term_by_term(loop, operands, marks)
+        if self._shared.is_cheap_forward(loop, len({operands[i] for i in inputs})):
+            return self._with_tangents(loop, operands, inputs)
+        return self._taped(loop, operands, inputs)
 
     def _term_by_term(
         self, loop: Loop, operands: list[int], marks: list[bool]
     ) -> tuple[int, _Slopes]:
         graph = self._graph
-        builder, given = _restart(graph, loop, operands)
+        builder, given = restart(graph, loop, operands)
         body, variables = builder.body, list(given.values())
         # The lanes are for the trips.
         sweep = Sweep(replace(self._shared, in_lanes=False), body, loop.body, marks, given)
-        _carry_on(builder, loop, sweep.copies)
+        carry_on(builder, loop, sweep.copies)
         moves = [i for i, node in enumerate(loop.variables) if marks[node]]
         sums = [i for i in moves if i in loop.carried]
         inputs = [i for i in moves if i not in sums]
@@ -196,11 +198,11 @@ class Sweep(Reverse):
         saved = [i for i in loop.carried if i not in sums]
         marks = moving(loop, inputs, self._shared.arrays)
         tape = _Tape(loop, marks, ("tape", next(self._shared.names)), saved)
-        builder, given = _restart(self._graph, loop, operands)
+        builder, given = restart(self._graph, loop, operands)
         body = builder.body
         for i, place in zip(saved, _places(Term(body, builder.trip), saved), strict=True):
             body.add(STORE, (place, given[loop.variables[i]], body.constant(1.0)), tape.name)
-        _carry_on(builder, loop, body.copy_of(loop.body, given))
+        carry_on(builder, loop, body.copy_of(loop.body, given))
         return builder.finish(), tape
 
     # The backward half.
@@ -342,13 +344,14 @@ def _places(trip: Term, saved: list[int]) -> list[int]:
     return [(start + i).node for i in range(len(saved))]
 
 
-def _restart(graph: Graph, loop: Loop, operands: list[int]) -> tuple[LoopBuilder, dict[int, int]]:
+def restart(graph: Graph, loop: Loop, operands: list[int]) -> tuple[LoopBuilder, dict[int, int]]:
     """Start a loop with the same variables. Returns the new node of each, by its old one."""
     builder, variables = LoopBuilder.like(graph, loop, operands)
     return builder, dict(zip(loop.variables, variables, strict=True))
 
 
-def _carry_on(builder: LoopBuilder, loop: Loop, copies: list[int]) -> None:
+def carry_on(builder: LoopBuilder, loop: Loop, copies: list[int]) -> None:
+    """Let a restarted loop's variables change as the old one's do."""
     for i in GOING, *loop.carried:
         builder.update(copies[loop.variables[i]], copies[loop.nexts[i]])
 
@@ -357,17 +360,17 @@ def _in_stretches(loop: Loop) -> Loop:
     """The same work as a loop over stretches of trips. It has one more variable, the count."""
     scratch = Graph()
     nothing = scratch.constant(0.0)
-    outer, given = _restart(scratch, replace(loop, most=math.inf), [nothing] * len(loop.variables))
+    outer, given = restart(scratch, replace(loop, most=math.inf), [nothing] * len(loop.variables))
     middle, variables = outer.body, list(given.values())
     start = Term(middle, outer.trip) * CHECKPOINT_TRIPS
     left = Term(middle, outer.variable(nothing)) - start
     trips = middle.node(ops.minimum(left, CHECKPOINT_TRIPS))
 
     stretch = replace(loop, most=CHECKPOINT_TRIPS)
-    inner, given = _restart(middle, stretch, [trips, *variables[1:]])
+    inner, given = restart(middle, stretch, [trips, *variables[1:]])
     offset = inner.variable(start.node)
     given[loop.variables[TRIP]] = inner.body.apply(ops.add, (offset, inner.trip))
-    _carry_on(inner, loop, inner.body.copy_of(loop.body, given))
+    carry_on(inner, loop, inner.body.copy_of(loop.body, given))
     inner.finish()
     for i in loop.carried:
         outer.update(variables[i], inner.result(given[loop.variables[i]]))

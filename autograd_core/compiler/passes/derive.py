@@ -4,6 +4,7 @@ Each function here makes a `Task` from a `Model`. `wide` says that rows will fil
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -12,11 +13,13 @@ from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import GATHER, INPUT, LOOP, PRODUCT, WEIGHT, WEIGHTS, Graph, Term
 from autograd_core.compiler.passes.adjoints import FEW_DIRECTIONS, Outer, Reversal, Sweep
+from autograd_core.compiler.passes.curvature import Curvature, Job, Unsuited
 from autograd_core.compiler.passes.flow import Flow, moving
 from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.passes.tangents import WIDEST, Forward, Tangents
 
 _UNROLLED = 20_000, 8  # A Jacobian may add this many nodes, or this many times the graph's.
+_FEW_INPUTS = 16  # With no more, a Hessian's lines cost as little as its dyads.
 
 
 @dataclass
@@ -34,7 +37,14 @@ class Task:
     # If not exact, a cut edge may have sent 0 * inf. Finite results are right all the same.
     exact: bool = True
     slopes: slice = field(default_factory=lambda: slice(None))  # The results that this concerns.
+    # With `cells`, a row gives a symmetric matrix: its dyads, plus each result at a cell of it.
+    cells: list[tuple[int, int]] | None = None
     order: int = 0  # How often forward mode has been applied.
+
+    @property
+    def columns(self) -> int:
+        """How many numbers a row gives."""
+        return len(self.results[:-1]) if self.cells is None else self.inputs**2
 
 
 TaskMaker = Callable[[Model, bool], Task]
@@ -60,6 +70,9 @@ def jacobian_task(model: Model, wide: bool) -> Task:
 
 def hessian_task(model: Model, wide: bool) -> Task:
     """The Jacobian of the one output's gradient."""
+    if model.inputs > _FEW_INPUTS and model.graph.arrays() <= {WEIGHTS}:
+        with suppress(Unsuited):
+            return _by_dyads(model)
     task = _gradient(model)
     return _jacobian(task, wide) if model.graph.straight else _by_columns(task, wide)
 
@@ -194,6 +207,25 @@ def _along(task: Task) -> Task:
     lines = _pushed(task, [[node] for node in _inputs(task)[size:]], False)
     task.results[:-1] = chain.from_iterable(lines)
     return task
+
+
+def _by_dyads(model: Model) -> Task:
+    """The Hessian, unless that takes too many nodes, or more work than its lines would."""
+    task, graph = _outputs(model), Graph()
+    old, inputs = task.graph, _inputs(task)
+    entries = sum(old.details[x].rows * old.details[x].columns for x in old.nodes(PRODUCT))
+    if entries > _UNROLLED[0]:  # Each would become an edge.
+        raise Unsuited
+    size = entries + sum(len(part) + sum(map(len, part.operands)) // 2 for part in old.nested())
+    job = Job(model, min(task.inputs * size, max(_UNROLLED[0], _UNROLLED[1] * size)))
+    sweep = Curvature(job, graph, old, _moving(old, inputs)[0], {})
+    columns = {sweep.copies[node]: column for column, node in enumerate(inputs)}
+    sweep.basis = {node: {column: 1.0} for node, column in columns.items()}
+    output, passed = (sweep.copies[node] for node in task.results)
+    terms = sweep.hessian([(output, 1.0)])
+    results = [graph.node(term if a == b else 0.5 * term) for (a, b), term in terms.items()]
+    cells = [(columns[a], columns[b]) for a, b in terms]
+    return Task(graph, task.inputs, [*results, passed], cells=cells, exact=False)
 
 
 def _by_columns(task: Task, wide: bool) -> Task:

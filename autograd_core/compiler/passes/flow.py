@@ -7,6 +7,7 @@ from functools import cached_property
 from autograd_core import ops
 from autograd_core.compiler.array_calls import Call
 from autograd_core.compiler.graph import (
+    DYADS,
     ELEMENT,
     GATHER,
     GOING,
@@ -108,7 +109,7 @@ class Flow:
                 behind[:] = reads if self._slopes else reads + behind + loops
                 for buffer in detail.writes:
                     self._behind[self._array(buffer.name)].append(start + node)
-            elif kind is STORE or kind is SCATTER:
+            elif kind is STORE or kind is SCATTER or kind is DYADS:
                 behind[:] = behind[1:2] if self._slopes else behind + loops
                 if kind is STORE:
                     self._behind[self._array(detail)].append(start + node)

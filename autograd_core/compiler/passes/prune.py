@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from autograd_core import ops
 from autograd_core.compiler.graph import (
+    DYADS,
     ELEMENT,
     GOING,
     LOOP,
@@ -26,9 +27,8 @@ def prune(old: Graph, new: Graph, roots: list[int], long_sums: bool = True) -> l
     With `long_sums`, a long sum takes in each term as soon as it exists. The terms then need not
     be kept, and the additions join the rolled loop that makes them.
     """
-    marks = (
-        {old: old.needed([*roots, *old.nodes(SCATTER)])} if old.plain else Flow(old).before(roots)
-    )
+    effects = [*old.nodes(SCATTER), *old.nodes(DYADS)]
+    marks = {old: old.needed([*roots, *effects])} if old.plain else Flow(old).before(roots)
     return _copy(old, new, marks, {}, long_sums)
 
 

@@ -16,6 +16,7 @@ from autograd_core import ops
 from autograd_core.compiler.graph import (
     ACCUMULATE,
     CONSTANT,
+    DYADS,
     ELEMENT,
     INPUT,
     LOAD,
@@ -34,7 +35,7 @@ from autograd_core.compiler.passes.products import padded
 from autograd_core.compiler.passes.rolling import Run, runs
 
 _LONGEST_BLOCK = 400  # LLVM's time per step grows with the length of a block.
-_WIDE = {PRODUCT, LOOP}
+_WIDE = {PRODUCT, LOOP, DYADS}
 _NO_STEP = {INPUT, WEIGHT, CONSTANT, ELEMENT}
 
 
@@ -117,7 +118,8 @@ class Schedule:
             *self.vectors.values(), *[(*outer.left, *outer.right) for outer in self.outers]
         )
         self._ordered = [] if graph.straight else _in_order(graph)
-        self.stages = self._stages(graph.needed([*self._stored, *sums, *self._ordered]))
+        roots = [*self._stored, *sums, *self._ordered, *graph.nodes(DYADS)]
+        self.stages = self._stages(graph.needed(roots))
         self.slots: dict[int, int] = {}
         self.size = padded(task.inputs)
         self.position: int | None = None  # The slot for that input, if it is used.
@@ -280,6 +282,8 @@ class Schedule:
             self._allot_block(block)
 
     def _allot_wide(self, node: int) -> None:
+        if self.graph.kinds[node] is DYADS:
+            return
         is_loop = self.graph.kinds[node] is LOOP
         self._place_results(node, self.size, 1)
         self.size += padded(len(self.vectors[node]) if is_loop else self.graph.details[node].rows)

@@ -104,11 +104,7 @@ class Kernel:
             writer.work,
             writer.tile,
         )
-        self.inputs, self.columns, self.adds_up = (
-            task.inputs,
-            len(task.results[:-1]),
-            bool(task.sums),
-        )
+        self.inputs, self.columns, self.adds_up = task.inputs, task.columns, bool(task.sums)
         self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
         self.slopes = task.slopes
         loops = [graph.details[x] for graph in task.graph.nested() for x in graph.nodes(LOOP)]

@@ -80,7 +80,7 @@ class Path(Known):
 
         def make(model: Model) -> Kernel:
             made = task(model, wide)
-            return Kernel(model, made, wide or made.passes > 0)
+            return Kernel(model, made, (wide and made.cells is None) or made.passes > 0)
 
         kernel = self.kernels.get((task, wide), make)
         known, draws = self.wide if wide else self.direct, self.recording.draws

@@ -80,13 +80,13 @@ def test_draws_and_extras_are_the_same_by_either_route():
     assert_allclose(results(*programs), general, rtol=1e-14)
 
 
-def test_a_hessian_made_line_by_line_is_the_closed_form_by_either_route():
+def test_a_jacobian_made_line_by_line_is_the_closed_form_by_either_route():
     x = np.linspace(1, 2, 60)
-    program = ac.compile(lambda x: ac.sqrt(ac.dot(x, x)), x)
+    program = ac.compile(lambda x: x / ac.sqrt(ac.dot(x, x)), x)
     want = (np.eye(60) - np.outer(x, x) / (x @ x)) / np.sqrt(x @ x)
     for _ in range(2):
-        assert_allclose(program.hessian(x), want)
-        assert_allclose(program.hessian([x, 2 * x]), [want, want / 2])
+        assert_allclose(program.jacobian(x), want)
+        assert_allclose(program.jacobian([x, 2 * x]), [want, want / 2])
 
 
 def test_one_row_may_have_any_strides_but_not_any_shape():

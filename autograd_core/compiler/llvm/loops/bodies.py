@@ -8,6 +8,7 @@ from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.graph import (
     CONSTANT,
+    DYADS,
     ELEMENT,
     GOING,
     LOAD,
@@ -33,6 +34,7 @@ TRUE = Register(Mask("true"))
 
 _BRIEF = 1_000_000  # A loop of fewer steps need not look for Ctrl-C.
 _INLINED_STEPS = 400
+_EACH_TRIP = LOOP, LOAD, STORE, SCATTER, DYADS
 _ON_INTEGERS: dict[object, Any] = {
     ops.add: ir.Function.add,
     ops.subtract: ir.Function.sub,
@@ -59,7 +61,7 @@ class BodyWriter:
         """For each node, whether it can differ from trip to trip."""
         loop, body = self.loop, self.body
         changing = [loop.variables[i] for i in (TRIP, GOING, *loop.carried)]
-        changing += [node for kind in (LOOP, LOAD, STORE, SCATTER) for node in body.nodes(kind)]
+        changing += [node for kind in _EACH_TRIP for node in body.nodes(kind)]
         return dependents(body.operands, changing)
 
     @cached_property
@@ -148,8 +150,22 @@ class BodyWriter:
             elif kind is LOOP:
                 operands[GOING] = self.apply(ops.logical_and, operands[GOING], going)
                 results[node] = self.inner(self, detail, operands)
+            elif kind is DYADS:
+                self._add_dyads(node, operands, going)
             else:
                 known[node] = self._access(kind, node, known, going)
+
+    def _add_dyads(self, node: int, operands: list[Register], going: Register) -> None:
+        """Put the operands in memory, and add the dyads of each lane in turn."""
+        f, lanes, patch = self.f, self.lanes, self.body.details[node]
+        for i in range(0, len(operands), patch.size):
+            operands[i] = self.apply(ops.logical_and, operands[i], going)
+        buffer = f.once(f"alloca {lanes.real}, i64 {len(operands)} ; {f.fresh()}")
+        offsets = range(0, len(operands) * lanes.width, lanes.width)
+        for offset, operand in zip(offsets, operands, strict=True):
+            lanes.store(self.wide(operand), buffer, offset)
+        with f.loop(lanes.width) as lane:
+            self.layout.dyads.add(f, patch, f.at(buffer, lane.index), offsets, True)
 
     def _if_taken(self, side: Side, known: Known) -> None:
         """Write a side and its choices behind a branch, which skips them if no lane takes it."""

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.array_calls import Call
-from autograd_core.compiler.graph import GOING, INPUT, LOAD, LOOP, SCATTER, STORE, TRIP
+from autograd_core.compiler.graph import DYADS, GOING, INPUT, LOAD, LOOP, SCATTER, STORE, TRIP
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.loops.ahead import Ahead
 from autograd_core.compiler.llvm.loops.bodies import TRUE, BodyWriter, Known
@@ -52,7 +52,8 @@ class Phases:
 
         first = needed(self._recurrent) | {loop.variables[i] for i in self._recurrent}
         first -= {loop.variables[TRIP], loop.variables[GOING]}
-        rest = needed(self._tangents) | needed(self._sums, *body.nodes(STORE))
+        adding = [x for x in body.nodes(LOOP) if body.details[x].body.arrays()] + body.nodes(DYADS)
+        rest = needed(self._tangents) | needed(self._sums, *body.nodes(STORE), *adding)
         third = {node for node in rest if packed[node]}
         second = rest - third - first
         self._nodes = [sorted(phase) for phase in (first, second, third)]
