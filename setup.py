@@ -17,8 +17,10 @@ HOT_MODULES += [
     "support.dispatch",
     "support.edges",
     "support.memory",
+    "support.native",
 ]
 HOT_MODULES += ["compiler.capture.snapshots", "compiler.capture.watch", "compiler.runtime.shortcut"]
+HOT_MODULES += ["compiler.training.updater"]
 
 FLAGS = [
     "-O3",

@@ -26,7 +26,8 @@ FLAT = 1e6  # Bytes. A leak of 100 a step, or of 1,000 a program, would exceed i
 def program_loop(job: Job, network: Network, X: Array, y: Array) -> Trainer:
     """`Program.backward`, then `optimizer.step()`."""
     rows, restart = np.column_stack([X, y]), restarter(job, network)
-    program = ac.compile(lambda row: nn.cross_entropy(network.model(row[:-1]), row[-1]), rows[0])
+    model = network.model
+    program = ac.compile(lambda row: nn.cross_entropy(model(row[:-1]), row[-1]), rows[0])
 
     def train(epochs: int) -> Array:
         optimizer, losses = restart(), []

@@ -287,7 +287,8 @@ _GROUP_KEYS = {"params", "lr", "weight_decay"}
 
 
 def _leaves(params: Any) -> list[Value]:
-    weights = [params] if isinstance(params, Value) else list(params)
+    weights = [params] if isinstance(params, Value) else params
+    weights = weights if type(weights) is list else list(weights)  # A copy would visit each one.
     if not weights:
         raise ValueError("the optimiser got no weights")
     if ac.are_distinct_leaves(weights):

@@ -1,6 +1,7 @@
 cimport cython
 
 from autograd_core.support.blocks cimport Block, Seat
+from autograd_core.support.native cimport floats_of, integers_of
 from autograd_core.value cimport Value, data_of, note_access
 
 
@@ -31,8 +32,8 @@ cdef class Runs:
     cpdef void write_grad(self, object numbers)
     cpdef object place(self, object buffer, object places, object seen=*)
     cpdef void add_grad(self, object sums, object places, double scale)
+    cpdef object spans(self)
+    cpdef count_edit(self)
 
 
 cdef list cut(list items)
-cdef void* start_of(object array) except? NULL
-cdef double* floats_of(object array) except? NULL

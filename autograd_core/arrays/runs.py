@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 from autograd_core.value import now
 
 if cython.compiled:
-    from cython.cimports import numpy as cnp
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
 else:  # The compiled build gets these from runs.pxd.
+    from autograd_core.support.native import floats_of, integers_of
     from autograd_core.value import Value, data_of, note_access
 
     if TYPE_CHECKING:
@@ -71,7 +71,8 @@ class Runs:
     def place(self, buffer: Any, places: Any, seen: object = None) -> object:
         """`buffer[places] = data`. Returns what to give as `seen` next time, for the same buffer.
 
-        The packed runs are then skipped, unless one has been written to.
+        The packed runs are then skipped, unless one has been written to. Here and in `add_grad`,
+        the places come from `surveyed`.
         """
         run: Run
         note_access("reads .data")
@@ -83,14 +84,14 @@ class Runs:
         stale: cython.bint = seen != edits
         for run in self.runs:
             if stale or run.loose:
-                run.place(floats_of(buffer), _indices_of(places))
+                run.place(floats_of(buffer), integers_of(places))
         return edits
 
     def add_grad(self, sums: Any, places: Any, scale: float) -> cython.void:
         """`grad += sums[places] * scale`."""
         run: Run
         for run in self.runs:
-            run.add_grad(floats_of(sums), _indices_of(places), scale)
+            run.add_grad(floats_of(sums), integers_of(places), scale)
 
     def spans(self) -> Any:
         """For native code that changes data in place, five words for each run.
@@ -110,7 +111,7 @@ class Runs:
         note_access("writes .data")
         table = np.empty(5 * len(self.runs), np.int64)
         if cython.compiled:
-            words = cython.cast(cython.p_longlong, start_of(table))
+            words: cython.p_Py_ssize_t = integers_of(table)
             for packed in self.runs:
                 words[0], words[1] = packed.start, packed.size
                 words[2] = cython.cast(cython.size_t, packed.block.data + packed.offset)
@@ -168,7 +169,7 @@ class Run:
         i: cython.Py_ssize_t
         node: Value
         for i, node in enumerate(self.loose, self.start):
-            out[places[i]] = data_of(node)
+            out[places[2 * i]] = data_of(node)
 
     def add_grad(
         self, sums: cython.p_double, places: cython.p_Py_ssize_t, scale: float
@@ -177,9 +178,9 @@ class Run:
         node: Value
         for i, node in enumerate(self.loose, self.start):
             if node._seat is None:
-                node._grad += sums[places[i]] * scale
+                node._grad += sums[places[2 * i]] * scale
             else:
-                node._seat.block.grad[node._seat.index] += sums[places[i]] * scale
+                node._seat.block.grad[node._seat.index] += sums[places[2 * i]] * scale
 
 
 class PackedRun(Run):
@@ -214,17 +215,39 @@ class PackedRun(Run):
 
     def place(self, out: cython.p_double, places: cython.p_Py_ssize_t) -> cython.void:
         i: cython.Py_ssize_t
-        data: cython.p_double = self.block.data + self.offset
-        for i in range(self.size):
-            out[places[self.start + i]] = data[i]
+        done: cython.Py_ssize_t = 0
+        while done < self.size:
+            here: cython.p_Py_ssize_t = places + 2 * (self.start + done)
+            count: cython.Py_ssize_t = min(here[1], self.size - done)
+            step: cython.Py_ssize_t = here[2] - here[0] if count > 1 else 1
+            data: cython.p_double = self.block.data + self.offset + done
+            target: cython.p_double = out + here[0]
+            for i in range(count):  # The C compiler makes a second loop, in vectors, for step 1.
+                target[i * step] = data[i]
+            done += count
 
     def add_grad(
         self, sums: cython.p_double, places: cython.p_Py_ssize_t, scale: float
     ) -> cython.void:
         i: cython.Py_ssize_t
-        grad: cython.p_double = self.block.grad + self.offset
-        for i in range(self.size):
-            grad[i] += sums[places[self.start + i]] * scale
+        done: cython.Py_ssize_t = 0
+        while done < self.size:
+            here: cython.p_Py_ssize_t = places + 2 * (self.start + done)
+            count: cython.Py_ssize_t = min(here[1], self.size - done)
+            step: cython.Py_ssize_t = here[2] - here[0] if count > 1 else 1
+            grad: cython.p_double = self.block.grad + self.offset + done
+            source: cython.p_double = sums + here[0]
+            for i in range(count):
+                grad[i] += source[i * step] * scale
+            done += count
+
+
+def surveyed(places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Each place, followed by how many from there on are evenly spaced and so need not be read."""
+    ends = np.append(np.flatnonzero(np.diff(places, 2)) + 1, len(places))
+    each = np.arange(len(places))
+    counts = np.minimum(np.repeat(ends, np.diff(ends, prepend=0)) + 1, len(places)) - each
+    return np.column_stack([places, counts]).ravel()
 
 
 def cut(items: list[Any]) -> list[Run]:
@@ -272,34 +295,3 @@ def _packed_from(items: list[Any], start: cython.Py_ssize_t) -> cython.Py_ssize_
             while size < most and these[size] == those[size]:
                 size += 1
     return size
-
-
-def start_of(array: Any) -> cython.p_void:
-    """Where a C-ordered array's items are, for as long as it lives. Plain Python gets a view."""
-    if cython.compiled:
-        checked: cnp.ndarray = array
-        if checked is None or not cnp.PyArray_IS_C_CONTIGUOUS(checked):
-            raise ValueError("the array is not in C's order")
-        return cnp.PyArray_DATA(checked)
-    return memoryview(array)
-
-
-def address_of(array: Any) -> int:
-    """`start_of`, as a number."""
-    if cython.compiled:
-        return cython.cast(cython.size_t, start_of(array))
-    return int(array.ctypes.data)
-
-
-def floats_of(array: Any) -> cython.p_double:
-    """`start_of` an array of float64."""
-    if cython.compiled:
-        return cython.cast(cython.p_double, start_of(array))
-    return start_of(array)
-
-
-@cython.cfunc
-def _indices_of(array: Any) -> cython.p_Py_ssize_t:
-    if cython.compiled:
-        return cython.cast(cython.p_Py_ssize_t, start_of(array))
-    return start_of(array)

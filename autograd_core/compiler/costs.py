@@ -10,12 +10,13 @@ from autograd_core.value import COMPILED
 
 # In multiply-adds of native code.
 THREAD_WORK = 3_000_000  # What repays waking a thread.
-_CROSSING_WORK = 50  # Taking a number to another core and back.
+_CROSSING_WORK = 25  # Taking a number to another core and back.
 CALL_WORK = 2_000_000_000  # What one native call may do before Ctrl-C is heard.
 STRETCH_WORK = 50_000_000  # How long a descent goes before it asks again if threads pay...
 LONG_STEP = 1_000_000  # ...which with steps this long they always do.
 SHARE_WORK = 12_500  # What each share adds to a step of descent, in whole vectors.
 _STEP_WORK, _UPDATE_WORK = 1000, 30  # For such a step, and for each weight in it.
+SHARED_UPDATE = 50_000  # The fewest weights whose update, alone, is worth a second thread.
 _SHARE_ROWS = 8  # The fewest rows that are worth a share.
 
 # In microseconds: a fixed part, then so much for an op and for a weight.

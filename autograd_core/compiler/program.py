@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.arrays.runs import Runs
+from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.calculus.structure import NUMBER, Structure, flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.record import Subject, capturing
 from autograd_core.compiler.errors import ReplayError
-from autograd_core.compiler.passes.derive import TaskMaker, gradient_task, loss_task, value_task
+from autograd_core.compiler.passes.derive import TaskMaker, gradient_task, value_task
 from autograd_core.compiler.runtime import eager, mean, shortcut
 from autograd_core.compiler.runtime.inputs import as_floats
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices
@@ -169,21 +169,16 @@ class Program(Quick):
         """The Hessian times `v`. It fits SciPy's `hessp`."""
         return self._x.build(self._answer(eager.HVP, x, args, [v]).numbers)
 
-    def backward(self, rows: Any, *args: Any) -> float:
-        """The mean of the function over the rows. Adds its gradient to what it captured.
-
-        In a list, the rows may have any lengths.
-        """
-        if not self._are_uneven(rows):
-            table, _ = self._rows(rows, "x")
-            loss: float | None = shortcut.backward(self._recorded, loss_task, table, args)
+    def _backward(self, rows: Any, args: Args) -> float:
+        if not self._are_uneven(rows) and (table := self._rows(rows, "x")[0]) is not rows:
+            loss: float | None = shortcut.backward(self._recorded, table, args)
             if loss is not None:
                 return loss
         shares, count = self._shares(rows, args, "backward")
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
-                    Runs(values).add_grad(gradient, np.arange(len(values)), 1 / count)
+                    Runs(values).add_grad(gradient, surveyed(np.arange(len(values))), 1 / count)
             else:
                 values = [value for share in shares for value in share.values]
                 gradient = np.concatenate([share.gradient for share in shares])
@@ -232,6 +227,8 @@ class Program(Quick):
             raise ValueError(
                 f"the program was recorded on {expected}, but was given {got} as {name}"
             )
+        if len(shape) == 1 and array.ndim == 2:
+            return array, False
         return array.reshape(-1, self._x.size), array.shape == shape
 
     def _current(self, rows: Floats, args: Args) -> tuple[Paths, bool]:

@@ -6,15 +6,20 @@ import operator
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from autograd_core.compiler.llvm import mailboxes
+from autograd_core.compiler.llvm.mailboxes import ASLEEP, POSTED, TAKEN, Mailbox
 from autograd_core.compiler.llvm.memory import STOP
 
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
+_NAP = 1e-5  # The seconds between two waits for a helper that takes long.
 _CGROUPS = Path("/sys/fs/cgroup")
 
 THREADS = ctypes.c_int64(1)
@@ -22,6 +27,7 @@ THREADS = ctypes.c_int64(1)
 
 _count = 0  # Until it is set.
 _helpers: list[int] = []  # The pool's threads, as the system knows them.
+_crews: list[Any] = []  # Arrays of mailboxes that no call is using.
 
 
 @functools.cache
@@ -35,6 +41,7 @@ def _pool() -> futures.Executor:
 def _after_fork() -> None:
     _pool.cache_clear()
     _helpers.clear()
+    _crews.clear()
     _allowed.cache_clear()
 
 
@@ -82,47 +89,44 @@ def set_threads(count: int) -> None:
     THREADS.value = _count = operator.index(count)
 
 
-def run_all(function: Callable[[int], None], frames: Sequence[int], owner: object) -> None:
-    """Call a native function on each frame at once. `owner` keeps its code and memory alive."""
+def run_all(function: Any, frames: Sequence[int]) -> None:
+    """Call a native function on each frame at once. However this ends, none is still running.
+
+    A frame that no helper has taken by the time this thread is free is run here.
+    """
     if len(frames) == 1:
         function(frames[0])
         return
-    jobs, cores = [], _wake_elsewhere()
+    post, serve, collect, abandon, _ = mailboxes.calls()
     try:
-        # Once the main thread has ended the pool takes no more, and this thread does it all.
-        with suppress(RuntimeError):
-            for frame in frames[1:]:
-                jobs.append(_pool().submit(_call, function, frame, cores, owner))
-        for frame in [frames[0], *frames[1 + len(jobs) :]]:
-            function(frame)
-        for job in jobs:
-            job.result()
+        crew = _crews.pop()
+    except IndexError:
+        crew = (Mailbox * (_MOST_THREADS - 1))()
+    first, count = ctypes.addressof(crew), len(frames) - 1
+    boxes = range(first, first + count * ctypes.sizeof(Mailbox), ctypes.sizeof(Mailbox))
+    try:
+        start = ctypes.cast(function, ctypes.c_void_p)
+        for i, frame in enumerate(frames[1:]):
+            crew[i].function, crew[i].frame = start, frame
+        if sleepers := [box for box in boxes if post(box) == ASLEEP]:
+            cores = _wake_elsewhere()
+            with suppress(RuntimeError):  # Once the main thread has ended, the pool takes no more.
+                for box in sleepers:
+                    _pool().submit(_call, serve, box, cores, crew)
+        function(frames[0])
+        for box, frame in zip(boxes, frames[1:], strict=True):
+            while (state := collect(box)) == TAKEN:
+                time.sleep(_NAP)
+            if state == POSTED:
+                function(frame)
     except BaseException:
         STOP.value += 1
         try:
-            futures.wait(jobs)  # After Ctrl-C, nothing may still be writing when the caller looks.
+            abandon(first, count)
         finally:
             STOP.value -= 1
         raise
-
-
-def run_borrowed(function: Callable[[int], None], frames: Sequence[int]) -> None:
-    """`run_all` for frames on a native stack, which no thread may touch once this has ended."""
-    live, locks = set(frames), {frame: threading.Lock() for frame in frames}
-
-    def run(frame: int) -> None:
-        with locks[frame]:
-            if frame in live:
-                function(frame)
-
-    try:
-        run_all(run, frames, None)
-    finally:
-        live.clear()
-        waiting = list(locks.values())
-        while waiting:
-            with suppress(KeyboardInterrupt), waiting[-1]:
-                waiting.pop()
+    _crews.append(crew)
 
 
 def _wake_elsewhere() -> set[int]:
@@ -146,8 +150,9 @@ def _library() -> ctypes.CDLL:
     return ctypes.PyDLL(None)
 
 
-def _call(function: Callable[[int], None], frame: int, cores: set[int], owner: object) -> None:
+def _call(serve: Callable[[int], int], box: int, cores: set[int], crew: object) -> None:
+    """Be a helper. The `crew` holds the mailbox's memory."""
     if cores:
         with suppress(OSError):
             os.sched_setaffinity(0, cores)
-    function(frame)
+    serve(box)

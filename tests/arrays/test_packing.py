@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import autograd_core as ac
 from autograd_core import Value
-from autograd_core.arrays.runs import Runs
+from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.op import TABLE
 from autograd_core.tape import outdated
 
@@ -40,10 +40,16 @@ def test_bulk_access_equals_a_visit_to_each_value(slices):
     numbers = np.arange(len(values)) + 0.5
     ac.set_data(values, numbers)
     ac.set_grad(values, -numbers)
-    Runs(values).add_grad(numbers, np.arange(len(values))[::-1].copy(), 4.0)
+    # Stretches that go up, down and by leaps, and whose ends are not those of the runs.
+    each = np.arange(len(values))
+    places = np.concatenate([each[:5], each[5:30][::-1], each[30::2], each[31::2]])
+    Runs(values).add_grad(numbers, surveyed(places), 4.0)
+    buffer = np.empty(len(values))
+    Runs(values).place(buffer, surveyed(places))
+    assert buffer[places].tolist() == [x.data for x in values]
     for twin, number in zip(same, numbers, strict=True):
         twin.data, twin.grad = number, -number
-    for twin, number in zip(same, numbers[::-1], strict=True):
+    for twin, number in zip(same, numbers[places], strict=True):
         twin.grad += 4 * number
     assert list(map(repr, everything)) == list(map(repr, twins))
     assert ac.get_grad(values).tolist() == [x.grad for x in same]

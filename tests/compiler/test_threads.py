@@ -1,12 +1,19 @@
 """The number of threads follows what the process has been granted."""
 
 import os
+import random
 import sys
+import threading
+import time
+from concurrent import futures
+from types import SimpleNamespace
 
 import pytest
 
 import autograd_core as ac
 from autograd_core.compiler import threads as module
+from autograd_core.compiler.llvm.jit import Entry
+from autograd_core.compiler.llvm.memory import STOP
 
 
 @pytest.fixture
@@ -35,11 +42,63 @@ def granted(monkeypatch, tmp_path):
 )
 def test_a_helper_wakes_on_another_core_and_may_then_use_any(monkeypatch):
     cores, given, seen = os.sched_getaffinity(0), [], []
-    module.run_all(lambda _: None, [0, 1], None)
+    meeting = threading.Barrier(2, timeout=10)
+
+    def meet(_):
+        meeting.wait()
+        seen.append(os.sched_getaffinity(0))
+
+    module.run_all(Entry(meet), [0, 1])
+    module._crews.clear()  # So that no helper is awake.
     restrict = os.sched_setaffinity
     monkeypatch.setattr(os, "sched_setaffinity", lambda *x: given.append(x[1]) or restrict(*x))
-    module.run_all(lambda _: seen.append(os.sched_getaffinity(0)), [0, 1], None)
-    assert len(given[0]) == len(cores) - 1 and seen == [cores, cores]
+    module.run_all(Entry(meet), [0, 1])
+    assert len(given[0]) == len(cores) - 1 and seen == [cores] * 4
+
+
+def test_each_frame_runs_once_whether_helpers_are_awake_asleep_or_late():
+    def caller(seed):
+        rng, done = random.Random(seed), []
+        function = Entry(done.append)
+        for _ in range(150):
+            frames = range(1, rng.randint(2, 5))
+            module.run_all(function, frames)
+            assert sorted(done) == list(frames)
+            done.clear()
+            time.sleep(rng.choice([0, 0, 0, 0.001, 0.002]))
+
+    with futures.ThreadPoolExecutor(3) as pool:
+        list(pool.map(caller, range(3)))
+
+
+def test_without_helpers_the_caller_runs_it_all(monkeypatch):
+    closed, done = futures.ThreadPoolExecutor(1), []
+    closed.shutdown()
+    monkeypatch.setattr(module, "_pool", lambda: closed)
+    monkeypatch.setattr(module, "_crews", [])
+    module.run_all(Entry(done.append), [1, 2, 3])
+    assert done == [1, 2, 3]
+
+
+def test_after_ctrl_c_no_frame_is_still_running(monkeypatch):
+    started, ended = threading.Event(), []
+
+    def run(frame):
+        if frame:
+            started.set()
+            while not STOP.value:
+                pass
+            threading.Event().wait(0.05)
+            ended.append(frame)
+        started.wait(10)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(module, "time", SimpleNamespace(sleep=interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        module.run_all(Entry(run), [0, 1])
+    assert ended == [1] and not STOP.value
 
 
 def version_1(quota):

@@ -14,10 +14,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd_core as ac
 import nn
-from autograd_core.compiler import costs
+from autograd_core.compiler import costs, threads
 from autograd_core.compiler.capture import purity, reach
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.runtime import paths
+from autograd_core.compiler.training import updater
 from autograd_core.tape import outdated
 
 X = np.random.default_rng(0).normal(size=(120, 3))
@@ -229,7 +230,7 @@ def test_many_small_predictions_come_to_be_compiled_and_still_check_their_input(
 @pytest.fixture
 def credit(monkeypatch):
     """Sets what updaters may spend: with enough, a rule is native from its first step."""
-    return lambda amount: monkeypatch.setattr(ac.Updater, "_credit", amount)
+    return lambda amount: monkeypatch.setattr(updater, "_credit", amount)
 
 
 def test_the_memo_is_unseen_and_keeps_nothing_alive(credit):
@@ -305,10 +306,21 @@ def test_a_native_step_equals_an_eager_one_to_the_bit(name, credit, monkeypatch)
     credit(-np.inf)
     want = stepped(OPTIMIZERS[name])
     if name not in EAGER_ONLY:
-        monkeypatch.setattr("autograd_core.compiler.training.updater.update", None)
+        monkeypatch.setattr(updater, "update", None)
     for pack in True, False:
         credit(costs.CREDIT)
         assert_array_equal(stepped(OPTIMIZERS[name], pack=pack), want)
+
+
+@pytest.mark.parametrize("name", ["adam", "groups", "clipped"])
+def test_a_step_that_threads_share_is_the_same(name, credit, monkeypatch):
+    credit(-np.inf)
+    want = stepped(OPTIMIZERS[name])
+    monkeypatch.setattr(costs, "SHARED_UPDATE", 10)
+    monkeypatch.setattr(threads, "get_threads", lambda: 3)
+    monkeypatch.setattr(updater, "update", None)
+    credit(costs.CREDIT)
+    assert_array_equal(stepped(OPTIMIZERS[name]), want)
 
 
 def test_a_rule_that_keeps_changing_is_followed_but_not_compiled_each_time(credit, monkeypatch):
@@ -318,9 +330,9 @@ def test_a_rule_that_keeps_changing_is_followed_but_not_compiled_each_time(credi
     credit(-np.inf)
     want = stepped(OPTIMIZERS["sgd"], 50, change)
     credit(2.5 * costs.COMPILING_RULE)
-    monkeypatch.setattr(ac.Updater, "_compiled", {})
+    monkeypatch.setattr(updater, "_compiled", {})
     assert_array_equal(stepped(OPTIMIZERS["sgd"], 50, change), want)
-    assert 0 < len(ac.Updater._compiled) <= 3
+    assert 0 < len(updater._compiled) <= 3
 
 
 def test_a_native_step_is_seen_by_programs_and_by_older_graphs(credit):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_core.arrays.runs import address_of
+from autograd_core.support.native import address_of
 
 LARGEST_INTEGER = 2**40  # In data. Sums and small products of such are still exact as floats.
 _SCALARS = (float, int, np.floating, np.integer)

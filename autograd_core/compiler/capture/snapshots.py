@@ -33,6 +33,7 @@ WHOLE = None
 """In place of a key: the change is not to one item or attribute."""
 
 _UNBOUND = cython.declare(object, UNBOUND)  # A C variable, which needs no look-up.
+_ARRAY = cython.declare(object, np.ndarray)
 _VERSIONED = cython.declare(cython.bint, sys.version_info < (3, 13))  # PEP 509, ended by PEP 699.
 _SCALARS = (int, float, complex, str, bytes, np.number)
 
@@ -276,8 +277,10 @@ class Numbers(Snapshot):
 
     def intact(self) -> cython.bint:
         array = self.subject
-        if type(array) is not np.ndarray:
+        if type(array) is not _ARRAY:
             array = containers.numbers(array)
+        elif cython.compiled and _is_copy(array, self.layout, self.content):
+            return True
         # Unlike `==` on arrays, this is one `memcmp`, and takes a NaN for itself.
         return _layout(array) == self.layout and bool(self.content.startswith(array.ravel("K")))
 
@@ -343,6 +346,25 @@ def _version(mapping: dict[Any, Any]) -> cython.longlong:
 @cython.cfunc
 def _layout(array: Any) -> object:
     return array.shape, array.strides, array.dtype
+
+
+@cython.cfunc
+def _is_copy(array: Any, layout: tuple[Any, ...], content: bytes) -> cython.bint:
+    """The usual case of an intact array, told without making an object."""
+    if cython.compiled:
+        shape: tuple[int, ...] = layout[0]
+        strides: tuple[int, ...] = layout[1]
+        if cnp.PyArray_DESCR(array) != cython.cast(cython.p_void, layout[2]):
+            return False
+        if cnp.PyArray_NDIM(array) != len(shape) or not cnp.PyArray_IS_C_CONTIGUOUS(array):
+            return False
+        for i in range(len(shape)):
+            if cnp.PyArray_DIM(array, i) != shape[i] or cnp.PyArray_STRIDE(array, i) != strides[i]:
+                return False
+        return not memcmp(
+            cnp.PyArray_DATA(array), cython.cast(cython.p_char, content), len(content)
+        )
+    return False
 
 
 @cython.cfunc

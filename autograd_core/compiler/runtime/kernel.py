@@ -7,12 +7,13 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Hashable
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_core.arrays.runs import Runs, address_of
+from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.compiler import threads
 from autograd_core.compiler.capture.feed import Tables
 from autograd_core.compiler.capture.record import Recording
@@ -26,6 +27,7 @@ from autograd_core.compiler.llvm.rows import Frame, RowsWriter
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.lower import lower
 from autograd_core.compiler.passes.products import ALIGNMENT, Model, find_products
+from autograd_core.support.native import address_of
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
@@ -112,6 +114,11 @@ class Kernel:
         self.thread_work = thread_work(model.trainable * self.adds_up)
         self.idle: list[Workspace] = []
 
+    @cached_property
+    def places(self) -> NDArray[np.intp]:
+        """Where the weights are in the buffer, as `Runs` wants that."""
+        return surveyed(self.model.places)
+
     def borrow(self) -> Workspace:
         """A workspace that no other call is using. Append it to `idle` when done."""
         try:
@@ -167,7 +174,7 @@ class Kernel:
         each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
         spaces = [self.borrow() for _ in range(shares)]
         assert given.weights.size == len(self.model.places)
-        given.weights.place(spaces[0].weights, self.model.places)
+        given.weights.place(spaces[0].weights, self.places)
         words = {name: address(array) for name, array in out.items()}
         words |= {"rows": address(rows), "weights": address(spaces[0].weights)}
         words["tables"] = given.tables.address
@@ -183,8 +190,7 @@ class Kernel:
                 )
                 for space, i in zip(spaces, range(call, len(order), each), strict=False)
             ]
-            owner = self, rows, order, positions, given, out, spaces, frames
-            threads.run_all(self.function, list(map(ctypes.addressof, frames)), owner)
+            threads.run_all(self.function, list(map(ctypes.addressof, frames)))
             if self.adds_up:
                 with np.errstate(all="ignore"):
                     terms = [sums] * (call > 0) + [space.sums for space in spaces[: len(frames)]]

@@ -9,13 +9,13 @@ gives None if the call needs the general route, which also has all the error mes
 from __future__ import annotations
 
 import ctypes
-import math
 from typing import Any
 
 import cython
 import numpy as np
 
-from autograd_core.arrays.runs import address_of
+from autograd_core.compiler.llvm.ir import place
+from autograd_core.compiler.llvm.rows import Frame
 from autograd_core.compiler.passes import derive
 from autograd_core.compiler.runtime.kernel import Given
 from autograd_core.modes import OPEN, current
@@ -23,20 +23,32 @@ from autograd_core.random import stream
 
 if cython.compiled:
     from cython.cimports import numpy as cnp
-    from cython.cimports.autograd_core.arrays.runs import Runs, floats_of
+    from cython.cimports.autograd_core.arrays.runs import Runs
     from cython.cimports.autograd_core.compiler.capture.watch import Watch
-    from cython.cimports.cpython.object import freefunc  # The type `void (*)(void *)`.
+    from cython.cimports.autograd_core.support.native import (
+        address_of,
+        call,
+        floats_of,
+        integers_of,
+        is_table,
+    )
     from cython.cimports.libc.string import memcpy
 else:
-    from autograd_core.arrays.runs import Runs, floats_of
+    from autograd_core.arrays.runs import Runs
     from autograd_core.compiler.capture.watch import Watch
+    from autograd_core.support.native import address_of, floats_of, integers_of, is_table
 
 _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-up.
 _FLOAT = cython.declare(object, np.dtype(np.float64))
 _VALUE = cython.declare(object, derive.value_task)
 _GRADIENT = cython.declare(object, derive.gradient_task)
+_LOSS = cython.declare(object, derive.loss_task)
 _OPEN = cython.declare(list, OPEN)
-_INFINITY = cython.declare(cython.double, math.inf)
+_ROWS = cython.declare(cython.Py_ssize_t, place(Frame, "rows"))
+_COUNT = cython.declare(cython.Py_ssize_t, place(Frame, "count"))
+_RESULTS = cython.declare(cython.Py_ssize_t, place(Frame, "results"))
+_PASSED = cython.declare(cython.Py_ssize_t, place(Frame, "passed"))
+_EXPONENT = cython.declare(cython.ulonglong, 0x7FF << 52)
 # So few multiply-adds are over sooner than the GIL could change hands.
 _BRIEF = cython.declare(cython.double, 20_000)
 
@@ -78,7 +90,7 @@ class Known:
 
 @cython.cclass
 class Quick:
-    """The base of `Program`, with the methods that optimisers call. It supplies the other two."""
+    """The base of `Program`, with the methods that are called in loops. It supplies the others."""
 
     _recorded = cython.declare(Start, visibility="public")
 
@@ -86,7 +98,7 @@ class Quick:
         """The function's value; with `has_aux`, that and the extras."""
         paths: Start | None = self._recorded
         if paths is not None and not paths.has_aux:
-            if paths.axes == 1 and _is_table(x, paths.inputs):
+            if paths.axes == 1 and is_table(x, paths.inputs):
                 numbers = many_rows(paths, _VALUE, x, args, True)
             else:
                 numbers = _one_row(paths, _VALUE, x, args, paths.axes, False)
@@ -94,19 +106,34 @@ class Quick:
                 return numbers if _axes(paths.structure) == 1 else paths.structure.build(numbers)
         return self._value(x, args)
 
-    def value_and_grad(self, x: Any, *args: Any) -> Any:
+    def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:
         """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
         paths: Start | None = self._recorded
         if paths is not None and not paths.has_aux:
             pair = _one_row(paths, _GRADIENT, x, args, paths.axes, True)
             if pair is not None:
-                return pair
+                return pair  # type: ignore[no-any-return]
         return self._value_and_grad(x, args)
+
+    def backward(self, rows: Any, *args: Any) -> float:
+        """The mean of the function over the rows. Adds its gradient to what it captured.
+
+        In a list, the rows may have any lengths.
+        """
+        paths: Start | None = self._recorded
+        if paths is not None and paths.axes == 1 and is_table(rows, paths.inputs):
+            loss = backward(paths, rows, args)
+            if loss is not None:
+                return loss  # type: ignore[no-any-return]
+        return self._backward(rows, args)
 
     def _value(self, x: Any, args: tuple[Any, ...]) -> Any:
         raise NotImplementedError
 
-    def _value_and_grad(self, x: Any, args: tuple[Any, ...]) -> Any:
+    def _value_and_grad(self, x: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _backward(self, rows: Any, args: tuple[Any, ...]) -> float:
         raise NotImplementedError
 
 
@@ -172,8 +199,8 @@ def many_rows(
         return None
     rows = direct.kernel.seeded(rows) if direct.passes else rows
     results, passed = np.empty((len(rows), direct.columns)), np.empty(len(rows))
-    frame = memory.take_rows(rows)
-    frame.results, frame.passed = address_of(results), address_of(passed)
+    memory.take_rows(rows)
+    memory.words[_RESULTS], memory.words[_PASSED] = address_of(results), address_of(passed)
     direct.run(memory, len(rows))
     direct.put_back(memory)
     counts: cython.p_double = floats_of(passed)
@@ -186,10 +213,11 @@ def many_rows(
     return direct.kernel.joined(results) if direct.passes else results
 
 
-def backward(paths: Start | None, task: object, rows: Any, args: tuple[Any, ...]) -> Any:
+@cython.ccall
+def backward(paths: Start | None, rows: Any, args: tuple[Any, ...]) -> Any:
     """`Program.backward`, for a checked table of rows."""
     count: cython.Py_ssize_t = len(rows)
-    direct: Direct | None = _for_rows(paths, task, rows, count > 1)
+    direct: Direct | None = _for_rows(paths, _LOSS, rows, count > 1)
     memory: _Memory | None = None if direct is None else direct.borrow(args)
     if direct is None or memory is None:
         return None
@@ -251,18 +279,19 @@ class Direct:
     work: float
     thread_work: float
     exact: cython.bint
-    start: cython.size_t  # The function's address, if a call is sure to end.
+    bounded: cython.bint  # Whether a call is sure to end.
+    start: cython.size_t
     idle: list[_Memory]
     spare: _Memory | None  # One more, as a list that is emptied gives up its room.
 
     def __init__(self, kernel: Any, weights: Runs, feed: Any, guards: int, draws: int) -> None:
-        self.kernel, self.weights, self.places = kernel, weights, kernel.model.places
+        self.kernel, self.weights, self.places = kernel, weights, kernel.places
         self.feed, self.tables, self.guards = feed, feed.read(()), guards
         self.work, self.exact, self.idle = kernel.work, kernel.exact, []
         self.inputs, self.columns, self.passes = kernel.inputs, kernel.columns, kernel.passes
         self.trainable, self.draws = kernel.model.trainable, draws
         self.thread_work, self.spare = kernel.thread_work, None
-        self.start = kernel.start if kernel.bounded else 0
+        self.start, self.bounded = kernel.start, kernel.bounded
 
     @cython.cfunc
     def borrow(self, args: tuple[Any, ...]) -> _Memory | None:
@@ -311,11 +340,10 @@ class Direct:
             memory.space.frame.positions = address_of(memory.positions)
         if self.weights.size:
             memory.seen = self.weights.place(memory.weights, self.places, memory.seen)
-        if cython.compiled and self.start and count * self.work < _BRIEF:
-            function = cython.cast(freefunc, cython.cast(cython.p_void, self.start))
-            function(cython.cast(cython.p_void, memory.frame))
-        else:
+        if not cython.compiled:
             self.kernel.function(memory.frame)
+        else:
+            call(self.start, memory.frame, self.bounded and count * self.work < _BRIEF)
 
 
 @cython.final
@@ -338,6 +366,7 @@ class _Memory:
     slope: cython.Py_ssize_t  # Where the slopes start among the `numbers`, and `end`.
     end: cython.Py_ssize_t
     frame: cython.size_t
+    words: cython.p_Py_ssize_t  # The frame's.
 
     def __init__(self, space: Any, slopes: slice) -> None:
         self.space, self.weights, self.order = space, space.weights, space.order
@@ -345,6 +374,7 @@ class _Memory:
         self.sums, self.columns = space.sums, len(space.results)
         self.row, self.numbers = floats_of(space.row), floats_of(space.results)
         self.passed, self.frame = floats_of(space.passed), ctypes.addressof(space.frame)
+        self.words = integers_of(np.frombuffer(space.frame, np.int64))
         self.slope, self.end, _ = slopes.indices(len(space.results))
 
     @cython.cfunc
@@ -381,14 +411,13 @@ class _Memory:
         return self.space.results[first:].copy()
 
     @cython.cfunc
-    def take_rows(self, rows: Any) -> Any:
-        """Point the frame at the rows, and return it."""
-        frame, count = self.space.frame, len(rows)
+    def take_rows(self, rows: Any) -> cython.void:
+        """Point the frame at the rows."""
+        count = len(rows)
         if count > len(self.order):
             self.order = np.arange(count, dtype=np.int64)
-            frame.order = address_of(self.order)
-        frame.rows, frame.count = address_of(rows), count
-        return frame
+            self.space.frame.order = address_of(self.order)
+        self.words[_ROWS], self.words[_COUNT] = address_of(rows), count
 
 
 @cython.cfunc
@@ -401,24 +430,14 @@ def _is_floats(array: Any, axes: cython.Py_ssize_t, size: cython.Py_ssize_t) -> 
 
 
 @cython.cfunc
-def _is_table(x: Any, columns: cython.Py_ssize_t) -> cython.bint:
-    """Whether native code can read this as rows, just as it is."""
-    if type(x) is not _ARRAY:
-        return False
-    if cython.compiled:
-        if cnp.PyArray_NDIM(x) != 2 or cnp.PyArray_DESCR(x) != cython.cast(cython.p_void, _FLOAT):
-            return False
-        return cnp.PyArray_DIM(x, 1) == columns and cnp.PyArray_ISCARRAY_RO(x)
-    return x.dtype is _FLOAT and x.shape[1:] == (columns,) and x.flags.carray
-
-
-@cython.cfunc
 def _are_finite(
     numbers: cython.p_double, start: cython.Py_ssize_t, stop: cython.Py_ssize_t
 ) -> cython.bint:
     if cython.compiled:
-        poison: cython.double = 0.0
-        for i in range(start, stop):  # In this form the C compiler uses vectors.
-            poison = poison if abs(numbers[i]) < _INFINITY else 1.0
-        return not poison
+        # In this form the C compiler uses vectors: only a full exponent carries into the sign.
+        bits = cython.cast(cython.p_ulonglong, numbers)
+        carried: cython.ulonglong = 0
+        for i in range(start, stop):
+            carried |= (bits[i] & _EXPONENT) + _EXPONENT // 0x7FF
+        return not carried >> 63
     return bool(np.isfinite(numbers[start:stop]).all())

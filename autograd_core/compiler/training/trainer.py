@@ -175,5 +175,5 @@ class Trainer:
         fields: dict[str, Any] = {name: address(array) for name, array in arrays.items()}
         fields |= {"steps": count, "steps_before": steps_before, "max_norm": self._max_norm}
         frames = [Frame(thread=thread, **fields) for thread in range(workers)]
-        threads.run_all(self._descend, list(map(ctypes.addressof, frames)), (self, arrays, frames))
+        threads.run_all(self._descend, list(map(ctypes.addressof, frames)))
         return int(signals[team.FAILED]) - 1 if signals[team.FAILED] else count

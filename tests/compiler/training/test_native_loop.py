@@ -17,7 +17,7 @@ from autograd_core.compiler.training import trainer
 def calls(monkeypatch):
     """For each call of native code, the number of threads that it was given."""
     made, run_all = [], pool.run_all
-    monkeypatch.setattr(pool, "run_all", lambda f, x, y: made.append(len(x)) or run_all(f, x, y))
+    monkeypatch.setattr(pool, "run_all", lambda f, x: made.append(len(x)) or run_all(f, x))
     return made
 
 

@@ -17,7 +17,7 @@ from autograd_core.compiler.llvm.loops.trips import write_loop
 from autograd_core.compiler.llvm.memory import Layout, Register
 from autograd_core.compiler.passes.flow import running_sums
 from autograd_core.compiler.passes.products import padded
-from autograd_core.compiler.threads import THREADS, run_borrowed
+from autograd_core.compiler.threads import THREADS, run_all
 
 
 def can_share(loop: Loop) -> bool:
@@ -72,7 +72,7 @@ def write_shared(f: Function, layout: Layout, loop: Loop, firsts: list[str]) -> 
 def _run(share: float, records: float, size: float, count: float) -> float:
     """Run the shares. The addresses come as floats, which hold them exactly."""
     frames = range(int(records), int(records + size * count), int(size))
-    run_borrowed(Entry(int(share)), frames)
+    run_all(Entry(int(share)), frames)
     return 0.0
 
 

@@ -1,0 +1,8 @@
+ctypedef void (*Entry)(void*) noexcept nogil
+
+cdef bint is_table(object x, Py_ssize_t columns) except -1
+cdef void* start_of(object array) except? NULL
+cpdef object address_of(object array)
+cdef double* floats_of(object array) except? NULL
+cdef Py_ssize_t* integers_of(object array) except? NULL
+cdef void call(size_t start, size_t frame, bint brief) noexcept

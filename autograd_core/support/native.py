@@ -1,0 +1,68 @@
+# cython: warn.unreachable=False
+"""What it takes to hand arrays to native code, at C's speed in the compiled build."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cython
+import numpy as np
+
+if cython.compiled:
+    from cython.cimports import numpy as cnp
+
+_ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-up.
+_FLOAT = cython.declare(object, np.dtype(np.float64))
+
+
+def is_table(x: Any, columns: cython.Py_ssize_t) -> cython.bint:
+    """Whether native code can read this as rows of floats, just as it is."""
+    if type(x) is not _ARRAY:
+        return False
+    if cython.compiled:
+        if cnp.PyArray_NDIM(x) != 2 or cnp.PyArray_DESCR(x) != cython.cast(cython.p_void, _FLOAT):
+            return False
+        return cnp.PyArray_DIM(x, 1) == columns and cnp.PyArray_ISCARRAY_RO(x)
+    return x.dtype is _FLOAT and x.shape[1:] == (columns,) and x.flags.carray
+
+
+def start_of(array: Any) -> cython.p_void:
+    """Where a C-ordered array's items are, for as long as it lives. Plain Python gets a view."""
+    if cython.compiled:
+        checked: cnp.ndarray = array
+        if checked is None or not cnp.PyArray_IS_C_CONTIGUOUS(checked):
+            raise ValueError("the array is not in C's order")
+        return cnp.PyArray_DATA(checked)
+    return memoryview(array)
+
+
+def address_of(array: Any) -> int:
+    """`start_of`, as a number."""
+    if cython.compiled:
+        return cython.cast(cython.size_t, start_of(array))
+    return int(array.ctypes.data)
+
+
+def floats_of(array: Any) -> cython.p_double:
+    """`start_of` an array of float64."""
+    if cython.compiled:
+        return cython.cast(cython.p_double, start_of(array))
+    return start_of(array)
+
+
+def integers_of(array: Any) -> cython.p_Py_ssize_t:
+    """`start_of` an array of intp, which is int64 wherever there is native code."""
+    if cython.compiled:
+        return cython.cast(cython.p_Py_ssize_t, start_of(array))
+    return start_of(array)
+
+
+def call(start: cython.size_t, frame: cython.size_t, brief: cython.bint) -> cython.void:
+    """Call a native function of one pointer. Only the compiled build can, without ctypes."""
+    if cython.compiled:
+        function = cython.cast(Entry, start)  # noqa: F821 (declared in native.pxd)
+        if brief:  # It is over sooner than the GIL could change hands.
+            function(cython.cast(cython.p_void, frame))
+        else:
+            with cython.nogil:
+                function(cython.cast(cython.p_void, frame))
