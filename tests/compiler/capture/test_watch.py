@@ -176,7 +176,7 @@ CHANGES = {
     "Fortran array": (lambda: np.full((2, 3), 2.0, order="F"), lambda a: a[1, 0], put((1, 0))),
     "array with NaN": (lambda: np.array([np.nan, 2]), np.nansum, put(1)),
     "array's length": (lambda: np.zeros(2), len, lambda a: a.resize(5, refcheck=False)),
-    "array's shape": (lambda: np.zeros((2, 3)), len, lambda a: a.resize(3, 2, refcheck=False)),
+    "array's shape": (lambda: np.zeros((2, 5)), len, lambda a: a.resize(5, 2, refcheck=False)),
     "record array": (lambda: np.array([(2.0,)], [("k", "f8")]), lambda a: a["k"][0], put("k")),
     "record": (lambda: np.array([(2.0,)], [("k", "f8")])[0], lambda a: a["k"], put("k")),
     "dates": (lambda: np.array([2], "M8[D]"), lambda a: a.view(int)[0], lambda a: a.fill(5)),
