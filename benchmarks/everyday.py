@@ -22,6 +22,7 @@ from benchmarks.networks import Array, Job, Weights
 from benchmarks.training import DIGITS, SCAN, dense, fitter
 
 SKLEARN, JIT, TORCH = "scikit-learn", "JAX jit", "PyTorch safetensors"
+TORCH_SAVING = "PyTorch saving"
 HEAVY = {"llvmlite", "graphviz", "matplotlib", "sklearn"}
 
 
@@ -88,7 +89,9 @@ def storage(saving: bool, scale: int = 1) -> Sides:
     folder = TemporaryDirectory()
     model = nn.Layer(1000, 1000 * scale, seed=0)
 
-    def side(name: str, save: Any, load: Any, weights: Callable[[], list[Any]]) -> Side:
+    def side(
+        name: str, save: Any, load: Any, weights: Callable[[], Any], saving: bool = saving
+    ) -> Side:
         def path() -> Path:  # As a closure, this keeps the folder alive.
             return Path(folder.name, name)
 
@@ -118,6 +121,8 @@ def storage(saving: bool, scale: int = 1) -> Sides:
         peer.load_state_dict(safetensors.torch.load_file(path))
 
     yield side(TORCH, save, load, lambda: list(peer))
+    if not saving:  # Its `load` maps the file and checks nothing, so our target is its `save`.
+        yield side(TORCH_SAVING, save, load, lambda: list(peer), saving=True)
 
 
 def picture(root: ac.Value) -> Side:
@@ -178,7 +183,7 @@ CASES = [
     wide("U3a", "predict one row, 64-32-10", partial(predict, DIGITS, 1), {JIT: 2}),
     wide("U3b", "predict a million rows, 16-32-4", partial(predict, (16, 32, 4), 1_000_000)),
     wide("U4a", "save a million weights", partial(storage, True), {TORCH: 1}),
-    wide("U4b", "load a million weights", partial(storage, False)),
+    wide("U4b", "load a million weights", partial(storage, False), {TORCH_SAVING: 1}),
     wide("U5a", "draw the loss of 2-4-1, 4 samples", partial(draw_loss, (2, 4, 1), 4, True)),
     wide(
         "U5b",

@@ -58,8 +58,8 @@ class Module(modes.Switchable):
             return own and not holds(thing, self)
 
         found: list[Value] = []
-        for part in parts(self, closed=lists_its_own):
-            found += part.weights or (part.thing.parameters() if lists_its_own(part.thing) else ())
+        for part in parts(self, closed=lists_its_own, bundled=Module):
+            found += part.thing.parameters() if lists_its_own(part.thing) else part.all_weights()
         return found if ac.are_distinct_leaves(found) else ac.leaves(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from itertools import pairwise
 from typing import Any
 
 import cython
@@ -70,20 +69,26 @@ def leaves(items: Iterable[object]) -> list[Value]:
 
 def are_distinct_leaves(*lists: Iterable[Any]) -> bool:
     """Whether the lists hold nothing but leaves, and none twice. Packed ones need no visit."""
-    runs = [run for items in lists for run in cut(_listed(items))]
-    loose = _loose(runs)
-    if cython.compiled:
-        packed: PackedRun
-        spans = []
-        for packed in [run for run in runs if isinstance(run, PackedRun)]:
-            spans.append((id(packed.block), packed.offset, packed.offset + packed.size))
-        for item in loose if spans else ():
-            seat: Seat = cython.cast(Value, item)._seat if isinstance(item, Value) else None
-            if seat is not None:
-                spans.append((id(seat.block), seat.index, seat.index + 1))
-        for (block, _, stop), (following, start, _) in pairwise(sorted(spans)):
-            if block == following and start < stop:
-                return False
+    run: Run
+    loose: list[Any] = []
+    starts: list[int] = []  # The addresses of the packed ones' numbers.
+    ends: list[int] = []
+    for items in lists:
+        for run in cut(_listed(items)):
+            loose += run.loose
+            if cython.compiled and isinstance(run, PackedRun):
+                packed: PackedRun = run
+                start = cython.cast(cython.size_t, packed.block.data + packed.offset)
+                starts.append(start)
+                ends.append(start + 8 * run.size)
+    if cython.compiled and starts:
+        for item in loose:
+            if isinstance(item, Value) and cython.cast(Value, item)._packed:
+                start = cython.cast(cython.size_t, cython.cast(Value, item)._packed)
+                starts.append(start)
+                ends.append(start + 8)
+        if any(map(operator.lt, sorted(starts)[1:], sorted(ends))):
+            return False
     return not loose or len(leaves(loose)) == len(loose)
 
 

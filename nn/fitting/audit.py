@@ -47,8 +47,8 @@ def _require_older(model: Any, leaves: list[Value], serial: int) -> None:
 
 
 def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> None:
-    found = list(parts(model, Reach.NAMED))
-    own = [part.weights for part in found if part.reach < Reach.NAMED]
+    found = list(parts(model, Reach.NAMED, bundled=Module))
+    own = [part.all_weights() for part in found if part.reach < Reach.NAMED]
     if isinstance(model, Module) and overrides(model, Module, "parameters"):
         own.append(model.parameters())
     if leaves and _include([optimizer.params], leaves) and _include(own, leaves):

@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from functools import reduce
 from typing import Any
 
 import safetensors
@@ -20,14 +21,22 @@ FilePath = str | os.PathLike[str]
 
 def write(path: FilePath, tensors: dict[str, Any], metadata: dict[str, str]) -> None:
     """Replace the file. The same tensors and metadata give the same bytes."""
-    # The library would write the metadata in a random order, so it goes into the header here.
-    header, data = _split(safetensors.numpy.save(tensors))
+    # The library would copy the numbers twice, and write the metadata in a random order. So it
+    # only names the types. The widest go first, which keeps every tensor aligned.
+    header = json.loads(
+        _split(safetensors.numpy.save({k: x.flat[:0] for k, x in tensors.items()}))[0]
+    )
+    entries, data, end = {}, [], 0
+    for name in sorted(tensors, key=lambda name: (-tensors[name].itemsize, name)):
+        array, start, end = tensors[name], end, end + tensors[name].nbytes
+        entries[name] = header[name] | {"shape": array.shape, "data_offsets": (start, end)}
+        data.append(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().view("B").data)
     ours = {_CHECKSUM: _ZEROS.decode(), "format": FORMAT, "version": VERSIONS[-1]}
-    text = json.dumps({"__metadata__": ours | metadata} | json.loads(header), separators=(",", ":"))
+    text = json.dumps({"__metadata__": ours | metadata} | entries, separators=(",", ":"))
     text += " " * (-len(text) % 8)
     head = len(text).to_bytes(8, "little") + text.encode()
-    digits = b"%08x" % zlib.crc32(data, zlib.crc32(head))
-    ac.files.replace(path, head.replace(_MARK + _ZEROS, _MARK + digits, 1), data)
+    digits = _checksum(head, *data)
+    ac.files.replace(path, head.replace(_MARK + _ZEROS, _MARK + digits, 1), *data)
 
 
 def read(path: FilePath) -> tuple[dict[str, Any], dict[str, str] | None]:
@@ -52,9 +61,13 @@ def read(path: FilePath) -> tuple[dict[str, Any], dict[str, str] | None]:
     if metadata["version"] != "1" or _CHECKSUM in metadata:
         digits = metadata.get(_CHECKSUM, "").encode()
         head = content[: 8 + len(header)].replace(_MARK + digits, _MARK + _ZEROS, 1)
-        if digits != b"%08x" % zlib.crc32(data, zlib.crc32(head)):
+        if digits != _checksum(head, data):
             raise ValueError("it is damaged: its checksum does not match its contents")
     return tensors, metadata
+
+
+def _checksum(*pieces: bytes | memoryview) -> bytes:
+    return b"%08x" % reduce(lambda crc, piece: zlib.crc32(piece, crc), pieces, 0)
 
 
 def _split(content: bytes) -> tuple[bytes, memoryview]:

@@ -113,9 +113,11 @@ def _contents(model: Module, flat: bool = False) -> Contents:
 
 def _settings(contents: Contents) -> dict[str, str]:
     """The settings of the model's modules, by path."""
-    modules = {path: x for path, x in contents.objects.items() if isinstance(x, Module)}
-    return {
-        path: ", ".join(f"{key}={choice!r}" for key, choice in settings.items())
-        for path, module in modules.items()
-        if (settings := module.settings())
-    }
+    found = {path: _text(x) for path, x in contents.objects.items() if isinstance(x, Module)}
+    for path, alike in contents.bundles.items():
+        found |= dict.fromkeys([f"{path}.{i}" for i in range(len(alike))], _text(alike[0]))
+    return {path: text for path, text in found.items() if text}
+
+
+def _text(module: Module) -> str:
+    return ", ".join(f"{key}={choice!r}" for key, choice in module.settings().items())

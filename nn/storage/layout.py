@@ -1,5 +1,6 @@
 """Arrange a model's weights as PyTorch does: a matrix and a bias vector for each layer."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from nn.sharing import Conv2d, Embedding, MaxPool2d
 from nn.support.data import Array
 from nn.support.parts import Part, Reach, parts
 
+_EACH = "*"  # In a path: all the neurons of a bundle.
+
 
 class Tensor(NamedTuple):
     """Lists of weights, equally long, which fill an array of this shape.
@@ -23,6 +26,11 @@ class Tensor(NamedTuple):
 
     rows: list[list[Value]]
     shape: tuple[int, ...]
+
+    def is_filled(self) -> bool:
+        """Whether the rows are as that says. Those of a bundle have to be joined first."""
+        lengths = set(map(len, self.rows))
+        return len(lengths) == 1 and lengths.pop() * len(self.rows) == math.prod(self.shape)
 
     def read(self) -> Array:
         """The weights' numbers, in shape."""
@@ -60,10 +68,11 @@ class Layout:
             elif isinstance(thing, Conv2d):
                 self._names[f"{prefix}filters"] = self.name(path)
             elif isinstance(thing, Layer):
-                rows = [f"{prefix}neurons.{i}." for i in range(len(thing.neurons))]
-                self._join_neurons(prefix, rows, part.owner)
+                count, stem = len(thing.neurons), f"{prefix}neurons."
+                places = [_EACH] if f"{stem}{_EACH}.w" in self.tensors else range(count)
+                self._join_neurons(prefix, [f"{stem}{i}." for i in places], count, part.owner)
             elif isinstance(thing, Neuron):
-                self._join_neurons(prefix, [prefix], None)
+                self._join_neurons(prefix, [prefix], 1, None)
             elif isinstance(thing, np.ndarray) and thing.dtype == object and thing.ndim > 1:
                 rows = [prefix + ".".join(map(str, i)) for i in np.ndindex(thing.shape[:-1])]
                 if self._alike(rows, thing.shape[-1:]):
@@ -73,7 +82,7 @@ class Layout:
                 if self._alike(items, (1,)):
                     self.tensors[path] = self._merged(items, thing.shape)
 
-    def _join_neurons(self, prefix: str, rows: list[str], owner: Any) -> None:
+    def _join_neurons(self, prefix: str, rows: list[str], count: int, owner: Any) -> None:
         w, b = [row + "w" for row in rows], [row + "b" for row in rows]
         first = self.tensors.get(w[0]) if rows else None
         free = self.tensors.keys().isdisjoint([prefix + "weight", prefix + "bias"])
@@ -81,8 +90,8 @@ class Layout:
             shape = first.shape
             if isinstance(owner, Conv2d) and prefix.endswith("filters."):
                 shape = owner.in_channels, owner.kernel_size, owner.kernel_size
-            self.tensors[prefix + "weight"] = self._merged(w, (len(rows), *shape))
-            self.tensors[prefix + "bias"] = self._merged(b, (len(rows),))
+            self.tensors[prefix + "weight"] = self._merged(w, (count, *shape))
+            self.tensors[prefix + "bias"] = self._merged(b, (count,))
 
     def _alike(self, paths: list[str], shape: tuple[int, ...]) -> bool:
         return bool(paths) and all(
@@ -92,7 +101,7 @@ class Layout:
     def _merged(self, paths: list[str], shape: tuple[int, ...]) -> Tensor:
         runs = [self.tensors.pop(path) for path in paths]
         rows = [row for run in runs for row in run.rows]
-        rows = rows if len(rows[0]) > 1 else [[weight for (weight,) in rows]]
+        rows = rows if max(map(len, rows)) > 1 else [[weight for (weight,) in rows]]
         return Tensor(rows, shape)
 
     def _repeat(self, repeats: list[Part]) -> None:
@@ -118,23 +127,29 @@ class Layout:
         return _unique((self.name(path), item) for path, item in items)
 
 
-def survey(model: Any, flat: bool) -> tuple[list[Part], dict[str, Tensor]]:
+def survey(model: Any, flat: bool, bundled: bool) -> tuple[list[Part], dict[str, Tensor]]:
     """The model's parts, and each of its lists and arrays of weights by path.
 
     A list beyond the attributes counts only if it has a new weight: a helper may list old ones.
-    With `flat` only the attributes count, and each row of an array is a list.
+    With `flat` only the attributes count, and each row of an array is a list. If `bundled`, a
+    layer's alike neurons are taken together.
     """
     found: list[Part] = []
     runs: list[tuple[str, Tensor]] = []
     known: set[int] = set()
     for part in (
-        parts(model, Reach.ATTRIBUTES, whole=(list,)) if flat else parts(model, Reach.NAMED)
+        parts(model, Reach.ATTRIBUTES, whole=(list,))
+        if flat
+        else parts(model, Reach.NAMED, bundled=Layer if bundled else ())
     ):
         found.append(part)
+        for key, column in part.bundle.columns.items() if part.bundle else ():
+            rows, size = (column, len(column[0])) if type(column[0]) is list else ([column], 1)
+            runs.append((f"{part.path}.{_EACH}.{key}", Tensor(rows, (size,))))
         if not (weights := part.weights):
             continue
         if part.reach:
-            known = known or {id(x) for _, run in runs for x in run.rows[0]}
+            known = known or {id(x) for _, run in runs for row in run.rows for x in row}
             if known.issuperset(map(id, weights)):
                 continue
             known.update(map(id, weights))

@@ -14,7 +14,7 @@ from autograd_core import Value
 from nn.layers import Neuron
 from nn.module import Module
 from nn.storage import state
-from nn.storage.layout import Layout, joined, ranked, survey
+from nn.storage.layout import Layout, Tensor, joined, ranked, survey
 from nn.support.code import names_read, overrides
 from nn.support.data import Array
 from nn.support.parts import Part, Reach, attributes, has_attributes
@@ -32,21 +32,35 @@ class Contents:
     def __init__(self, model: Module, flat: bool = False) -> None:
         if not isinstance(model, Module):
             raise TypeError(f"the first argument must be an nn.Module, got {model!r:.60}")
-        found, self.tensors = survey(model, flat)
+        self._survey(model, flat, bundled=not flat)
+        if self.bundles and not (
+            self._distinct and all(map(Tensor.is_filled, self.tensors.values()))
+        ):
+            self._survey(model, flat, bundled=False)
+        if overrides(model, Module, "parameters"):
+            self.positions(model.parameters(), "parameters() returns")
+
+    def _survey(self, model: Module, flat: bool, bundled: bool) -> None:
+        found, self.tensors = survey(model, flat, bundled)
         held = [part for part in found if part.reach < Reach.NAMED]
         self.objects = {
             p.path: p.thing for p in held if p.first == p.path and has_attributes(p.thing)
         }
-        """The modules and the user's other objects, by path."""
+        """The modules and the user's other objects, by path, but for those in `bundles`."""
+        self.bundles: dict[str, list[Module]] = {p.path: p.thing for p in held if p.bundle}
+        """Lists of neurons that differ only in their weights."""
         self._things = [part.thing for part in found]
         self._owners = self.objects | {p.path: p.thing for p in held if type(p.thing) is dict}
+        self._owners |= {
+            f"{path}.{i}": x for path, alike in self.bundles.items() for i, x in enumerate(alike)
+        }
         self.arrays: dict[str, Part] = {}
         if not flat:
             self._layout = Layout(found, self.tensors)
             self.tensors = self._layout.tensors
             self.arrays = self._layout.renamed((p.path, p) for p in held if is_numeric(p.thing))
-        if overrides(model, Module, "parameters"):
-            self.positions(model.parameters(), "parameters() returns")
+        rows = [row for tensor in self.tensors.values() for row in tensor.rows]
+        self._distinct = ac.are_distinct_leaves(*rows)
 
     # What a file says of the model.
 
@@ -88,9 +102,7 @@ class Contents:
 
     def ties(self) -> dict[str, str]:
         """Describe the weights of each tensor that come again later."""
-        if ac.are_distinct_leaves(
-            *[row for tensor in self.tensors.values() for row in tensor.rows]
-        ):
+        if self._distinct:
             return {}
         everything = self._everything()
         names = sorted(self.tensors)

@@ -98,8 +98,11 @@ def _switch_themselves(members: list[Switchable]) -> bool:
 
 def modules(model: Any) -> list[Switchable]:
     """The modules in a module, itself included, or those that a function uses."""
-    found = parts(model, Reach.HELD if isinstance(model, Switchable) else Reach.NAMED)
-    return [part.thing for part in found if isinstance(part.thing, Switchable)]
+    found = parts(
+        model, Reach.HELD if isinstance(model, Switchable) else Reach.NAMED, bundled=Holder
+    )
+    things = [x for part in found for x in (part.thing if part.bundle else [part.thing])]
+    return [thing for thing in things if isinstance(thing, Switchable)]
 
 
 @contextmanager

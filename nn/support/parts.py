@@ -14,6 +14,7 @@ import autograd_core as ac
 from autograd_core import Value
 from nn.functions import STOCK
 from nn.support import code
+from nn.support.bundles import Bundle
 from nn.support.memo import Remembering
 
 
@@ -44,6 +45,12 @@ class Part(NamedTuple):
     """The thing as a list, if it is a weight, or a list or array of distinct weights."""
     first: str
     """The path at which the thing was first met."""
+    bundle: Bundle | None = None
+    """If the thing is a list of modules that was not entered: their weights."""
+
+    def all_weights(self) -> list[Value]:
+        """Its `weights`, or else those of its `bundle`."""
+        return self.bundle.weights() if self.bundle else self.weights
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -54,6 +61,7 @@ class Part(NamedTuple):
 
 
 _ATOMS = frozenset([bool, int, float, str, type(None), ac.Op, ac.Datum])
+_FEWEST = 3  # Fewer modules are as quick to enter.
 _LEVELS = list(Reach)
 _part: Any = partial(tuple.__new__, Part)  # A model has thousands, and `Part(...)` runs Python.
 _CONTAINERS = (list, Holder, SimpleNamespace, tuple, deque, Mapping, np.ndarray, set, frozenset)
@@ -64,12 +72,15 @@ def parts(
     reach: Reach = Reach.HELD,
     closed: Callable[[Any], bool] | None = None,
     whole: tuple[type, ...] = (list, np.ndarray),
+    bundled: type | tuple[()] = (),
 ) -> Iterator[Part]:
     """`root` and all under it, depth first. What is `closed`, or was met before, is not entered.
 
-    Lists and arrays of weights come `whole`, so that a million do not take a million steps.
+    Lists and arrays of weights come `whole`, so that a million do not take a million steps. So do
+    lists of modules that differ only in their weights, if their owner is of the `bundled` class.
     """
-    seen: dict[int, tuple[str, object]] = {}  # Holding each thing keeps its id from being reused.
+    seen: dict[int, str] = {}
+    alive = []  # Holding each thing keeps its id from being reused.
     waiting: list[list[tuple[str, Any, Any, Any]]] = [[("", root, None, None)], [], []]
     for level in _LEVELS[: reach + 1]:
         stack = waiting[level][::-1]
@@ -77,19 +88,24 @@ def parts(
             path, thing, owner, key = stack.pop()
             if isinstance(thing, Value):
                 if not thing.op:
-                    yield _part((path, thing, owner, key, level, [thing], path))
+                    yield _part((path, thing, owner, key, level, [thing], path, None))
                 continue
             if id(thing) in seen:
-                yield _part((path, thing, owner, key, level, [], seen[id(thing)][0]))
+                yield _part((path, thing, owner, key, level, [], seen[id(thing)], None))
                 continue
             if not level and thing is not root and not _is_container(thing):
                 waiting[Reach.HELD].append((path, thing, owner, key))
                 continue
             if level and _surrounds(thing, root, owner, key):
                 continue
-            seen[id(thing)] = path, thing
+            seen[id(thing)] = path
+            alive.append(thing)
             weights = _as_weights(thing) if isinstance(thing, whole) else []
-            yield _part((path, thing, owner, key, level, weights, path))
+            if not level and isinstance(owner, bundled) and (bundle := _bundle(thing, seen)):
+                seen |= {id(x): f"{path}.{i}" for i, x in enumerate(thing)}
+                yield _part((path, thing, owner, key, level, [], path, bundle))
+                continue
+            yield _part((path, thing, owner, key, level, weights, path, None))
             if weights or (closed is not None and thing is not root and closed(thing)):
                 continue
             if not level and isinstance(thing, (set, frozenset)):
@@ -110,8 +126,8 @@ def parts(
 def weights_of(root: Any, reach: Reach) -> list[Value]:
     """The weights under `root`, each once."""
     found: list[Value] = []
-    for part in parts(root, reach):
-        found += part.weights
+    for part in parts(root, reach, bundled=Holder):
+        found += part.all_weights()
     return ac.leaves(found)
 
 
@@ -148,6 +164,13 @@ def _as_weights(thing: Any) -> list[Value]:
     first = thing[0] if type(thing) is list and thing else None
     likely = isinstance(first, Value) and type(first) is not ac.Datum
     return thing if likely and ac.are_distinct_leaves(thing) else []
+
+
+def _bundle(thing: Any, seen: dict[int, str]) -> Bundle | None:
+    if type(thing) is not list or len(thing) < _FEWEST or not isinstance(thing[0], Holder):
+        return None
+    fresh = seen.keys().isdisjoint(map(id, thing))
+    return Bundle.of(thing) if fresh and not code.is_users(type(thing[0])) else None
 
 
 def _surrounds(thing: Any, root: Any, owner: Any, key: Any) -> bool:
