@@ -16,6 +16,7 @@ import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -154,9 +155,13 @@ class Reach:
         self._groups.append(things)
         if not _ATOMS.issuperset(map(type, things)):
             found = [thing for thing in things if type(thing) not in _ATOMS]
-            self._queue += [(name, thing) for thing in found]
             if pinned:
                 self.pinned.update(map(id, found))
+            if len(found) > 1 and set(map(type, found)) == {tuple}:  # Records, all in one go.
+                fresh = {id(x): x for x in found if id(x) not in self.things}
+                self.things |= fresh
+                found = [tuple(chain.from_iterable(fresh.values()))]
+            self._queue += [(name, thing) for thing in found]
 
     def _add_named(self, namespace: Namespace, names: Iterable[str]) -> None:
         for name in names:
@@ -428,6 +433,9 @@ def origin(module: object) -> Origin:
     return Origin.LIBRARY if standard or root == "nn" else Origin.USER
 
 
+_LONGEST_READ = 10_000  # In bytes. `dis` is slow, so in longer code any name may be of any kind.
+
+
 class _Names(NamedTuple):
     names: frozenset[str]
     globals: frozenset[str]
@@ -437,11 +445,15 @@ class _Names(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def _names(code: CodeType) -> _Names:
     """The names in some code and in the functions nested in it, and two kinds among them."""
-    steps = list(dis.get_instructions(code))
+    if len(code.co_code) > _LONGEST_READ:
+        opnames = {dis.opname[opcode] for opcode in set(code.co_code[::2])}
+        steps = [(opname, name) for opname in opnames for name in (None, *code.co_names)]
+    else:
+        steps = [(x.opname, x.argval) for x in dis.get_instructions(code)]
     own = _Names(
-        frozenset(code.co_names) | {x.opname for x in steps if x.opname == "MATCH_CLASS"},
-        frozenset(x.argval for x in steps if x.opname.endswith(("_GLOBAL", "LOAD_NAME"))),
-        frozenset(x.argval for x in steps if x.opname == "IMPORT_NAME"),
+        frozenset(code.co_names) | {op for op, _ in steps if op == "MATCH_CLASS"},
+        frozenset(x for op, x in steps if x is not None and op.endswith(("_GLOBAL", "LOAD_NAME"))),
+        frozenset(x for op, x in steps if x is not None and op == "IMPORT_NAME"),
     )
     inner = [_names(constant) for constant in code.co_consts if isinstance(constant, CodeType)]
     return _Names(*[frozenset().union(*sets) for sets in zip(own, *inner, strict=True)])
