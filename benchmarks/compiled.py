@@ -17,7 +17,7 @@ from benchmarks.harness import OURS, Case, Reading, Side, Sides, fresh, timed
 
 BUFFER, MAP, JIT, SCAN, VMAP = "CasADi buffer", "CasADi map", "JAX jit", "JAX scan", "JAX vmap"
 SHORTER = "ours at 100,000 ops"
-OPS_PER_STEP = 15
+OPS_PER_STEP, TANGLED_OPS = 15, 20_000
 
 
 def small_program() -> Sides:
@@ -70,7 +70,10 @@ def orbits(scale: int = 1) -> Sides:
 
 def first_gradient(name: str, steps: int) -> Reading:
     """From just after the imports to the first gradient, since we compile on first use."""
-    f = partial(formulas.predator_prey, steps=steps)
+    return _first_gradient(name, partial(formulas.predator_prey, steps=steps))
+
+
+def _first_gradient(name: str, f: Any) -> Reading:
     if name == OURS:
         return timed(lambda: ac.compile(f, ORBIT).value_and_grad(ORBIT))
     from benchmarks.peers import with_casadi
@@ -89,6 +92,36 @@ def linearity() -> Sides:
     for name, ops in ((OURS, 1_000_000), (SHORTER, 100_000)):
         run = partial(fresh, first_gradient, OURS, ops // OPS_PER_STEP)
         yield Side(name, run, ops, lambda _: ())
+
+
+def tangled(name: str) -> Any:
+    """Random code, for one of the two engines."""
+    steps = formulas.random_steps(ORBIT.tolist(), TANGLED_OPS)
+    if name == OURS:
+        return partial(formulas.tangle, steps=steps, ops=ac)
+    from benchmarks.peers import with_casadi
+
+    return partial(formulas.tangle, steps=steps, ops=with_casadi.OPS)
+
+
+def first_tangled_gradient(name: str) -> Reading:
+    """As `first_gradient`, for code that no loop can capture."""
+    return _first_gradient(name, tangled(name))
+
+
+def compiling_a_tangle() -> Sides:
+    """Every turn is a new process."""
+    for name in (OURS, "CasADi"):
+        yield Side(name, partial(fresh, first_tangled_gradient, name), TANGLED_OPS)
+
+
+def calling_a_tangle() -> Sides:
+    """The calls that follow the first, well before they have repaid machine code of its own."""
+    yield Side(OURS, partial(ac.compile(tangled(OURS), ORBIT).value_and_grad, ORBIT))
+    from benchmarks.peers import with_casadi
+
+    function = with_casadi.value_and_grad(tangled(BUFFER), len(ORBIT))
+    yield with_casadi.buffered(BUFFER, function, ORBIT)
 
 
 def likelihood(scale: int = 1) -> Sides:
@@ -166,6 +199,24 @@ def curvature(dense: bool, scale: int = 1) -> Sides:
     yield with_jax.call(JIT, second, x)
 
 
+def regression(scale: int = 1) -> Sides:
+    """A logistic regression's Hessian. The scale multiplies the samples."""
+    draws = np.random.default_rng(0)
+    x, features = draws.normal(size=100), draws.normal(size=(1000 * scale, 100)) / 10
+    labels = draws.integers(0, 2, len(features)).astype(float)
+
+    def f(x: Any, softplus: Any) -> Any:
+        logits = features @ x
+        return (softplus(logits) - labels * logits).mean()
+
+    yield Side(OURS, partial(ac.compile(partial(f, softplus=ac.softplus), x).hessian, x))
+    import jax
+
+    from benchmarks.peers import with_jax
+
+    yield with_jax.call(JIT, jax.hessian(partial(f, softplus=jax.nn.softplus)), x)
+
+
 wide = partial(Case, scales=True)
 
 CASES = [
@@ -182,9 +233,12 @@ CASES = [
         {SHORTER: 1 / 1.5},
         once=True,
     ),
+    Case("C4c", "record, compile and call random code, per op", compiling_a_tangle, {"CasADi": 1}),
+    Case("C4d", "gradient of 20,000 random ops, a later call", calling_a_tangle, {BUFFER: 1}),
     wide("C5", "gradient of a mixture likelihood, 1,000 points", likelihood),
     wide("C6", "gradient of a Newton iteration, per row of 10,000", newton),
     wide("C7", "Jacobian of 1,000 residuals in 5 variables", tall_jacobian),
     wide("C8a", "banded Hessian in 100 variables", partial(curvature, False)),
     wide("C8b", "dense Hessian in 100 variables", partial(curvature, True), {JIT: 2}),
+    wide("C8c", "Hessian of a regression, 1,000 by 100", regression, {JIT: 1}),
 ]

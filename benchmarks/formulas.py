@@ -1,5 +1,8 @@
 """Scalar mathematics, written once for every engine. `ops` is the engine's module of functions."""
 
+import math
+import operator
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,6 +83,37 @@ def kepler(x: Scalars, ops: Any) -> Any:
     while abs(miss := kepler_miss(angle, x, ops)) > NEWTON_TOLERANCE:
         angle = newton_step(angle, miss, x, ops)
     return angle
+
+
+Step = tuple[str, tuple[int, ...]]  # An op's name, and which earlier results it takes.
+_ARITHMETIC = ["add", "sub", "mul", "truediv"]
+STRANDS = 100
+
+
+def _function(name: str, ops: Any) -> Any:
+    return getattr(operator if name in _ARITHMETIC else ops, name)
+
+
+def random_steps(x: Scalars, count: int) -> list[Step]:
+    """Seeded random ops, each of which takes the result `STRANDS` back and maybe any other."""
+    draws, numbers, steps = random.Random(0), list(x), list[Step]()
+    while len(steps) < count:
+        name = draws.choice([*_ARITHMETIC * 3, "sin", "cos", "exp", "tanh"])
+        picks = [max(len(numbers) - STRANDS, len(steps) % len(x)), draws.randrange(len(numbers))]
+        picks = picks if name in _ARITHMETIC else picks[:1]
+        result = _function(name, math)(*[numbers[i] for i in picks])
+        if 0.2 < abs(result) < 5:  # So that nothing overflows or vanishes.
+            numbers.append(result)
+            steps.append((name, tuple(picks)))
+    return steps
+
+
+def tangle(x: Scalars, steps: list[Step], ops: Any) -> Any:
+    """A program that does not repeat."""
+    results = list(x)
+    for name, picks in steps:
+        results.append(_function(name, ops)(*[results[i] for i in picks]))
+    return sum(results[-STRANDS:])
 
 
 def valley(left: Any, right: Any) -> Any:

@@ -23,6 +23,7 @@ _SHARE_ROWS = 8  # The fewest rows that are worth a share.
 _ROW = (10, 0.15, 0.05) if COMPILED else (20, 1.5, 0.5)
 _RECORDING = (3_000, 15, 2)
 _COMPILING = (20_000, 40, 2)
+_WALKED_OP = 0.008
 FORWARD_SHARE = 0.35  # Of a row's price, if only its value is asked for.
 EAGER_STEP = 100
 LONE_ROW = 200  # A row that native code runs by itself, in the midst of others.
@@ -44,6 +45,11 @@ def prices(ops: int, eager_ops: int, weights: int) -> Prices:
     """For a recording of so many ops, whose loops make an eager call take `eager_ops`."""
     counts = (_ROW, eager_ops), (_RECORDING, ops), (_COMPILING, ops)
     return Prices(*[fixed + op * n + weight * weights for (fixed, op, weight), n in counts])
+
+
+def lease(ops: int) -> int:
+    """How many walks over a graph repay compiling it."""
+    return int(2 * prices(ops, 0, 0).compiling / (_WALKED_OP * ops))
 
 
 def eager_update(weights: int) -> float:

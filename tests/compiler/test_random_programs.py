@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_core as ac
+from autograd_core.compiler.llvm import walker
 from autograd_core.compiler.passes import curvature, derive
 
 pytestmark = pytest.mark.once
@@ -127,3 +128,16 @@ def test_hessians_by_dyads(program, rows, few, small):
         patch.setattr(curvature, "_SMALL_DYAD", small)
         got = ac.compile(f, rows[0]).hessian(rows)
     np.testing.assert_allclose(got, [ac.hessian(f)(row) for row in rows], rtol=1e-9, atol=1e-9)
+
+
+@settings(QUICK, max_examples=20)
+@given(programs(EXACT), st.lists(st.tuples(NUMBERS, NUMBERS, NUMBERS), min_size=8, max_size=8))
+def test_walks_with_cuts_nan_and_infinity(program, rows):
+    f = as_function(program, 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(walker, "SHORTEST_TANGLE", 0)
+        compiled = ac.compile(f, rows[0])
+    for row in rows:
+        assert_agree(
+            np.append(*compiled.value_and_grad(row)), np.append(*ac.value_and_grad(f)(row))
+        )

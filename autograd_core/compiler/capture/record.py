@@ -19,7 +19,7 @@ from autograd_core.compiler.capture.feed import Feed
 from autograd_core.compiler.capture.python import interpreter
 from autograd_core.compiler.capture.recorder import Escape, Guard, Raises, Recorder
 from autograd_core.compiler.capture.symbolic import searching
-from autograd_core.compiler.capture.symbolic.control import Control, Plan
+from autograd_core.compiler.capture.symbolic.control import TANGLED, Control, Plan
 from autograd_core.compiler.capture.symbolic.draws import Draws
 from autograd_core.compiler.capture.symbolic.numbers import Number
 from autograd_core.compiler.capture.symbolic.tables import Tabler
@@ -135,8 +135,12 @@ def record(
         size = plan.size
         try:
             recording = _attempt(subject, row, args, plan, watched)
-        except Escape as escape:
-            if plan.size == size or not escape.origins <= plan.banned.keys():
+        except (Escape, Exception) as escape:
+            if plan.tangled and not isinstance(escape, Unwatched):
+                plan.tangled, plan.banned[TANGLED] = False, ""
+            elif not isinstance(escape, Escape):
+                raise
+            elif plan.size == size or not escape.origins <= plan.banned.keys():
                 _give_up(plan, escape)  # Otherwise it may have met the remains of a capture.
         else:
             if plan.size == size:  # Otherwise it has the remains of what was given up.
@@ -147,6 +151,8 @@ def _give_up(plan: Plan, escape: Escape) -> None:
     fresh = [origin for origin in escape.origins if origin not in plan.banned]
     if "careless" in fresh:
         plan.careful = True
+    elif TANGLED in fresh:
+        plan.tangled = True
     elif fresh:
         # Loops and tests go first, as an argument that is given up costs a recording a call.
         sites = [origin for origin in fresh if type(origin) is not tuple]
@@ -160,7 +166,8 @@ def _attempt(
 ) -> Recording:
     recorder, feed = Recorder(plan.careful), Feed(args)
     recorder.inputs = list(map(Value, row))
-    control = Control(recorder, plan)
+    control = Control(recorder, plan, bool(args))
+    recorder.judge = control.judge
     draws = Draws(control.heap, recorder.position)
     recorder.next_position = draws.next_position
     recorder.repeat = partial(searching.repeat, control)
@@ -172,10 +179,10 @@ def _attempt(
             raise Unwatched
         casts: dict[int, type] = {}
         live: list[Any] = []
-        if plan.native is not None:
-            result = call_explaining(subject.f, *given)
-        else:
+        if plan.interprets:
             result, live = _interpreted(subject.f, given, tabler, casts)
+        else:
+            result = call_explaining(subject.f, *given)
     if recorder.refusal is not None:
         raise ReplayError(recorder.refusal)
 
@@ -186,6 +193,8 @@ def _attempt(
     fixed = type(draws.count) is int
     found += [] if fixed else [draws.count.value]
     graph, nodes, guards, passed = recorder.finish([*outputs, *found])
+    if plan.tangled and (guards or recorder.escaped):
+        raise Escape(frozenset([TANGLED]), "")
     if not plan.careful and not graph.straight:
         # The results of a loop were only guessed, so a guard cannot yet know its outcome.
         guessed = dependents(graph.operands, [*graph.nodes(LOOP), *graph.nodes(LOAD)])
@@ -199,6 +208,8 @@ def _attempt(
     notes |= {g.line: "guarded" for g in guards if g.required is None and g.line not in notes}
     if plan.native:
         notes[control.line] = f"unrolled and guarded throughout, as {plan.native}"
+    if plan.tangled:
+        notes[control.line] = "run as it stands, as it is long and does not repeat"
     return Recording(
         graph,
         recorder.inputs,

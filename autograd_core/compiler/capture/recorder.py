@@ -37,6 +37,7 @@ from autograd_core.compiler.graph import (
     LoopBuilder,
     Term,
 )
+from autograd_core.compiler.passes.rolling import SHORTEST_TANGLE, repeats
 from autograd_core.op import Op
 from autograd_core.random import stream
 from autograd_core.value import Value, link, now, peek
@@ -152,6 +153,8 @@ class Recorder:
         self.follow: Callable[[Any], Any] = lambda f: f
         self.captures: Callable[[Hashable], bool] = lambda origin: False
         self.repeat: Callable[..., Any]  # Captures a loop of the library's own.
+        self.judge: Callable[[bool], None] = lambda tangled: None
+        self._milestone = min(SHORTEST_TANGLE, MANY_OPS, MAX_OPS + 1)
         self.captured: list[Value] = []
         self.tests: list[int] = []  # The node that each guard tests.
         self.vetted: dict[Op, Hashable] = {}
@@ -166,7 +169,16 @@ class Recorder:
     def created(self, event: Any) -> None:
         events = self.body.events
         events.append(event)
-        if len(events) == MANY_OPS:
+        if len(events) >= self._milestone:
+            self._take_stock(events)
+        op = event.rule if isinstance(event, Value) else OPAQUE
+        if not op.builtin and op is not OPAQUE and self.vet(op) is not op:
+            self.require(event == event, frozenset())  # A callback that raises gives NaN.
+
+    def _take_stock(self, events: list[Any]) -> None:
+        passed, limits = self._milestone, (2 * self._milestone, MANY_OPS)
+        self._milestone = min(MAX_OPS + 1, *[x for x in limits if x > passed])
+        if passed == MANY_OPS:
             warn_slow(
                 f"compiling will take a while: the recording has reached {MANY_OPS:,} operations, "
                 f"at {self.line()}. {_UNCAPTURED}"
@@ -177,9 +189,9 @@ class Recorder:
                 f"recording stopped at its limit of {MAX_OPS:,} operations, at {self.line()}. "
                 + _UNCAPTURED
             )
-        op = event.rule if isinstance(event, Value) else OPAQUE
-        if op is not OPAQUE and not op.builtin and self.vet(op) is not op:
-            self.require(event == event, frozenset())  # A callback that raises gives NaN.
+        if passed >= SHORTEST_TANGLE:
+            latest = events[-max(len(events) // 2, SHORTEST_TANGLE) :]
+            self.judge(not repeats([x.rule if isinstance(x, Value) else None for x in latest]))
 
     def tested(self, condition: Value, outcome: float) -> None:
         if self.regions:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from autograd_core.compiler.llvm.jit import Target
 
@@ -30,7 +30,7 @@ class Module:
         self.functions[name] = Function(self, name, parameters, returns)
         return self.functions[name]
 
-    def array(self, numbers: Sequence[int] | Sequence[float], dtype: type = np.int64) -> str:
+    def array(self, numbers: ArrayLike, dtype: type = np.int64) -> str:
         """A pointer to a read-only array."""
         self.arrays.append(np.array(numbers, dtype))
         return pointer(self.arrays[-1].ctypes.data)
@@ -221,6 +221,17 @@ class Function:
         self.label(body)
         yield
         self.do(f"br label {after}")
+        self.label(after)
+
+    def cases(self, number: Int, count: int) -> Iterator[None]:
+        """`match number:`, which is below `count`. Each case is written in one turn of a `for`."""
+        *starts, after = [self.fresh() for _ in range(count + 1)]
+        table = " ".join(f"i64 {i}, label {start}" for i, start in enumerate(starts))
+        self.do(f"switch i64 {number}, label {after} [{table}]")
+        for start in starts:
+            self.label(start)
+            yield
+            self.do(f"br label {after}")
         self.label(after)
 
     def unless_rarely(self, condition: str, kind: str, usual: str, rare: Callable[[], str]) -> str:

@@ -110,7 +110,7 @@ class RowsWriter:
                 self._prefetch_next_tile(f, order, f.sub("%count", tile.index))
             if self.schedule.position is not None:
                 slot = f.at("%slots", self.schedule.position * self.tile)
-                _copy(f, slot, f.at("%positions", tile.index), count)
+                copy_words(f, slot, f.at("%positions", tile.index), count)
             memory.empty_arrays()
             later, shared = f.test(tile.index, "ne", 0), list(MEMORY)
             if self.task.cells is not None:
@@ -145,7 +145,7 @@ class RowsWriter:
             self.matrices.transpose(f, "%rows", order, inputs, count, inputs, "%slots", self.tile)
             return
         row = f.at("%rows", f.mul(f.load(order), inputs))
-        _copy(f, "%slots", row, inputs)
+        copy_words(f, "%slots", row, inputs)
 
     def _prefetch_next_tile(self, f: Function, order: str, left: Int) -> None:
         with f.loop(f.min(left, 2 * self.tile), self.tile) as each:
@@ -185,6 +185,7 @@ class RowsWriter:
             scalar.store(scalar.apply(ops.add, scalar.load(cell), term), cell)
 
 
-def _copy(f: Function, target: str, source: str, words: Int) -> None:
+def copy_words(f: Function, target: str, source: str, words: Int) -> None:
+    """Copy numbers from one place to another, which does not overlap it."""
     size = f"i64 {f.mul(words, 8)}"
     f.call("llvm.memcpy.p0.p0.i64", f"ptr {target}", f"ptr {source}", size, "i1 false")

@@ -39,12 +39,17 @@ class Task:
     slopes: slice = field(default_factory=lambda: slice(None))  # The results that this concerns.
     # With `cells`, a row gives a symmetric matrix: its dyads, plus each result at a cell of it.
     cells: list[tuple[int, int]] | None = None
+    # With a `lease`, the graph is not compiled but walked, for so many rows.
+    lease: int = 0
+    walks_back: bool = False  # Whether the walk puts the first result's gradient after it.
     order: int = 0  # How often forward mode has been applied.
 
     @property
     def columns(self) -> int:
         """How many numbers a row gives."""
-        return len(self.results[:-1]) if self.cells is None else self.inputs**2
+        if self.cells is not None:
+            return self.inputs**2
+        return len(self.results[:-1]) + self.inputs * self.walks_back
 
 
 TaskMaker = Callable[[Model, bool], Task]

@@ -7,7 +7,7 @@ import math
 import sys
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
 
 from autograd_core import ops
 from autograd_core.compiler.graph import GATHER, READ, Graph, Kind, Term
@@ -116,10 +116,17 @@ def _absolute(graph: MachineGraph, x: int) -> int | None:
     return graph.apply(ops.absolute, graph.operands[x]) if graph.kinds[x] is ops.negative else None
 
 
+def is_expanded(exponent: float | None) -> TypeGuard[float]:
+    """Whether a power with this constant exponent becomes products and square roots."""
+    return (
+        exponent is not None and abs(exponent) <= _LARGEST_EXPANDED_POWER and not 2 * exponent % 1
+    )
+
+
 def _power(graph: MachineGraph, base: int, exponent: int) -> int | None:
     """Small whole and half powers as products and square roots, which are far quicker."""
     k = graph.number(exponent)
-    if k is None or not abs(k) <= _LARGEST_EXPANDED_POWER or 2 * k % 1:
+    if not is_expanded(k):
         return _lower_power(graph, base, exponent) if graph.is_body else None
     x = Term(graph, base)
     factors: list[Any] = [x] * int(abs(k))

@@ -4,12 +4,17 @@ The neurons of a layer and the elements of a NumPy expression are recorded one b
 they compile in a fraction of the time, and run from the instruction cache.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+SHORTEST_TANGLE = 512
+"""From so many ops, code that does not repeat is worth treating apart."""
+
+_REPEATING_BITS = 0.7  # For each op, once compressed. A random choice of two takes about 1.5.
 _FEWEST_TRIPS = 4
 _LEAST_SAVING = 20  # Items that a loop must spare us.
 _LONG_BODY = 400
@@ -24,6 +29,14 @@ class Run(NamedTuple):
     start: int
     period: int
     trips: int
+
+
+def repeats(kinds: Sequence[Hashable]) -> bool:
+    """A quick guess at whether most of a long sequence could be rolled."""
+    codes = {kind: code % 256 for code, kind in enumerate(dict.fromkeys(kinds))}
+    return 8 * len(zlib.compress(bytes(map(codes.__getitem__, kinds)))) < _REPEATING_BITS * len(
+        kinds
+    )
 
 
 def runs(codes: Sequence[int], seam: Callable[[Run], int]) -> Iterator[Run]:

@@ -21,7 +21,7 @@ from autograd_core.compiler.capture.recorder import definition
 from autograd_core.compiler.costs import CALL_WORK, thread_work
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.graph import LOOP
-from autograd_core.compiler.llvm import jit
+from autograd_core.compiler.llvm import jit, walker
 from autograd_core.compiler.llvm.ir import Module
 from autograd_core.compiler.llvm.rows import Frame, RowsWriter
 from autograd_core.compiler.passes.derive import Task
@@ -94,9 +94,14 @@ class Kernel:
         target = jit.host()
         assert target is not None
         module = Module(target)
-        writer = RowsWriter(module, model, lower(task), wide)
-        if extend is not None:
-            extend(module, writer)
+        writer: RowsWriter | walker.WalkWriter
+        self.lease = np.array([task.lease])  # The rows that are left of it. Native code counts.
+        if task.lease:
+            writer = walker.WalkWriter(module, model, task, address(self.lease))
+        else:
+            writer = RowsWriter(module, model, lower(task), wide)
+            if extend is not None:
+                extend(module, writer)
         self.code = jit.Code(str(module), target)
         self.function, self.start = self.code.function("rows"), self.code.address("rows")
         writer.layout.referenced.append(module.arrays)
@@ -211,6 +216,7 @@ class Kernels:
     def __init__(self, recording: Recording, weights: int) -> None:
         target = jit.host()
         self.model = find_products(recording, weights, target.width if target else ALIGNMENT)
+        self.walkable = walker.suits(self.model.graph)
         self._definitions = recording.definitions
         self.made: dict[Hashable, Kernel] = {}
 

@@ -28,7 +28,7 @@ from autograd_core.compiler.capture.symbolic.control import Plan
 from autograd_core.compiler.capture.watch import Watch
 from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.passes.derive import TaskMaker
+from autograd_core.compiler.passes.derive import TaskMaker, gradient_task, value_task
 from autograd_core.compiler.passes.products import Model
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices, Kernel, Kernels
 from autograd_core.compiler.runtime.noise import InTurn, Run
@@ -67,6 +67,7 @@ class Path(Known):
             map(attrgetter("operands"), self.captured)
         )
         self.kernels = Kernels.of(recording, len(self.captured), keep)
+        self._offered: dict[tuple[TaskMaker, bool], Kernel] = {}  # To the short cuts.
 
     @property
     def address(self) -> int:
@@ -76,16 +77,27 @@ class Path(Known):
         return tables.address
 
     def kernel(self, task: TaskMaker, wide: bool) -> Kernel:
-        """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them."""
+        """The kernel for a task: with rows in vector lanes if `wide`, or if the task needs them.
+
+        A long graph that does not repeat is at first walked, until that has repaid compiling it.
+        """
 
         def make(model: Model) -> Kernel:
             made = task(model, wide)
             return Kernel(model, made, (wide and made.cells is None) or made.passes > 0)
 
-        kernel = self.kernels.get((task, wide), make)
+        def make_walker(model: Model) -> Kernel:
+            made = value_task(model, False)
+            made.lease, made.walks_back = costs.lease(len(model.graph)), task is gradient_task
+            return Kernel(model, made, False)
+
+        walks = self.kernels.walkable and not wide and task in (value_task, gradient_task)
+        if not walks or (kernel := self.kernels.get(task, make_walker)).lease[0] <= 0:
+            kernel = self.kernels.get((task, wide), make)
         known, draws = self.wide if wide else self.direct, self.recording.draws
         fits = not (kernel.passes and draws) and (self.leaves or not kernel.adds_up)
-        if fits and draws is not None and task not in known:
+        if fits and draws is not None and self._offered.get((task, wide)) is not kernel:
+            self._offered[task, wide] = kernel
             known[task] = Direct(kernel, self.weights, self.recording.feed, self.guards, draws)
         return kernel
 

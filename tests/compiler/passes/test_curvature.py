@@ -7,6 +7,7 @@ import pytest
 from agreement import assert_close, natively
 
 import autograd_core as ac
+from autograd_core.compiler.llvm import stages
 from autograd_core.compiler.passes import derive
 
 pytestmark = pytest.mark.once
@@ -36,7 +37,7 @@ def with_an_exit(x):
     for row in DATA:
         z = row[::2] @ x[::2]
         if z > 0:  # Elsewhere the gradient of the root is NaN.
-            total += ac.sin(ac.sqrt(z) * (row @ x))
+            total += (x @ x) * ac.sin(ac.sqrt(z) + row @ x)
         if row[0] > 0.45:
             break
     return total
@@ -47,16 +48,6 @@ def with_two_loops(x):
     for row in DATA[:20]:
         for t in DATA[:20, 0]:
             total += ac.cos(t * (row @ x))
-    return total
-
-
-def with_a_long_body(x):
-    total = 0.0
-    for row in DATA[:17]:
-        z = row @ x
-        for _ in range(16):
-            z = ac.sigmoid(z) + ac.gelu(z) / 2 + ac.softplus(z) / 4 - ac.sech(z)
-        total += z
     return total
 
 
@@ -72,7 +63,6 @@ FUNCTIONS = [
     network,
     with_an_exit,
     with_two_loops,
-    with_a_long_body,
 ]
 
 
@@ -94,6 +84,14 @@ def test_a_hessian_is_the_eager_one_and_exactly_symmetric(f):
         got = program.hessian(ROWS[1])
     assert_close(got, want)
     assert np.array_equal(got, got.T)
+
+
+def test_a_body_that_is_too_large_for_registers(monkeypatch):
+    def f(x):
+        return 2 * with_an_exit(x)
+
+    monkeypatch.setattr(stages, "LARGEST_BODY", 0)
+    assert_close(ac.compile(f, ROWS[0]).hessian(ROWS[1]), eagerly(f, ROWS[1]))
 
 
 def test_rows_and_data_of_any_length_on_each_processor(target):

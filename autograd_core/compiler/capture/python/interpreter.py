@@ -27,6 +27,7 @@ from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.heap import UNBOUND, held
 from autograd_core.compiler.capture.symbolic.merging import Conflict, Maybe, settled
 from autograd_core.compiler.capture.symbolic.tables import Tabler
+from autograd_core.compiler.passes.rolling import SHORTEST_TANGLE
 
 # fmt: off
 _OPERATORS: dict[type, Any] = {
@@ -39,6 +40,7 @@ _OPERATORS: dict[type, Any] = {
     ast.Eq: operator.eq, ast.NotEq: operator.ne,
 }
 # fmt: on
+_LONG_CODE = 20 * SHORTEST_TANGLE  # In bytes.
 
 
 @dataclass
@@ -70,6 +72,8 @@ class Interpreter:
 
     def _interpret(self, f: FunctionType, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         code, heap = f.__code__, self.heap
+        if len(code.co_code) > _LONG_CODE:  # Even to parse it would take longer than to run it.
+            self.control.judge(tangled=True)
         node = self._made.get(id(code)) or source.definition_of(code, f.__globals__)
         if isinstance(node, str):
             line = Line(code.co_filename, code.co_firstlineno)

@@ -22,6 +22,9 @@ from autograd_core.value import Value
 
 Thunk = Callable[[], Any]
 
+TANGLED = "tangled"
+"""The origin of an `Escape` that starts or ends the trial of a function as it stands."""
+
 _DEEPEST = 8  # How often a recursion may pass through one test.
 _MOST_MASKED = 4096  # Unrolled trips that a captured exit may have skipped.
 _ENDLESS = 100_000  # Unrolled trips in a region, after which it may be one that never ends.
@@ -40,8 +43,14 @@ class Plan:
 
     banned: dict[Hashable, str] = field(default_factory=dict)  # With the reason, if worth telling.
     careful: bool = False
+    tangled: bool = False  # Whether it is being tried as it stands, as it seems not to repeat.
     native: str | None = None  # Why the function is to run as it stands, if it is.
     line: Line = field(default_factory=lambda: Line("the function", 0))  # Where that came to light.
+
+    @property
+    def interprets(self) -> bool:
+        """Whether anything is to be captured."""
+        return self.native is None and not self.tangled
 
     @property
     def size(self) -> tuple[int, bool]:
@@ -62,7 +71,8 @@ class Active:
 class Control:
     """The choices and loops of one recording. A `site` is the place of one in the source."""
 
-    def __init__(self, recorder: Recorder, plan: Plan) -> None:
+    def __init__(self, recorder: Recorder, plan: Plan, has_data: bool) -> None:
+        self.has_data = has_data  # Whether the function takes further arguments.
         self.recorder, self.plan, self.heap = recorder, plan, Heap(recorder)
         self.notes: dict[Hashable, tuple[Line, str]] = {}
         self.loops: list[Active] = []
@@ -75,6 +85,15 @@ class Control:
         self._unrolled: set[Hashable] = set()
         self._idle: Origins | None = None  # The outermost such side, while one is being recorded.
         self._spent = 0
+
+    def judge(self, tangled: bool) -> None:
+        """Hear whether the latest long stretch of code is a tangle, which has nothing to capture.
+
+        Python then runs the function fifty times as fast, until the opposite shows.
+        """
+        free = not (self.joined or self.has_data or self.plan.native or TANGLED in self.plan.banned)
+        if free and tangled != self.plan.tangled:
+            self.recorder.escape([TANGLED], "")
 
     def note(self, site: Hashable, what: str) -> None:
         """Say what became of a site that is not captured."""
