@@ -153,7 +153,7 @@ class Memory:
 
         if index.spread is Spread.ANY:
             return lane_by_lane()
-        start, length = self._extent(kind, name)
+        start, length = self.extent(kind, name)
         first = self._first(index)
         ends = [f.test(f.add(first, offset), "ult", length) for offset in (0, lanes.width - 1)]
         inside = f.let(f"and i1 {ends[0]}, {ends[1]}")
@@ -226,7 +226,7 @@ class Memory:
         word = (ctypes.sizeof(State) + len(arrays) * ctypes.sizeof(Array)) // 8
         return self.f.once(f"getelementptr i64, ptr %state, i64 {arrays.setdefault(name, word)}")
 
-    def _extent(self, kind: Kind, name: Any) -> tuple[str, str]:
+    def extent(self, kind: Kind, name: Any) -> tuple[str, str]:
         """Where a table or an array starts, and its length."""
         f = self.f
         if kind is LOAD:
@@ -242,13 +242,13 @@ class Memory:
         f = self.f
         if kind is GATHER:
             return f.at("%weights", self.layout.lookups.place(f, index))
-        start, length = self._extent(kind, name)
+        start, length = self.extent(kind, name)
         entry = f.at(start, f.mul(index, 1 if kind is READ else self.layout.width))
         return f.select(f.test(index, "ult", length), "ptr", entry, pointer(_ZEROS.ctypes.data))
 
     def _target(self, name: Hashable, index: str) -> str:
         """Where an entry is, once the array has grown to hold it."""
-        f, (start, used) = self.f, self._extent(LOAD, name)
+        f, (start, used) = self.f, self.extent(LOAD, name)
         grow = self._helper("grow", ", ptr %array, i64 %index", "ptr")
         arguments = "ptr %state", f"ptr {self._array(name)}", f"i64 {index}"
         entry = f.at(start, f.mul(index, self.layout.width))

@@ -217,3 +217,17 @@ def test_ctrl_c_ends_a_shared_sum(threads):
         threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         program(1.0, 10**12)
     assert program(1.0, 4) == 6
+
+
+def test_lines_of_a_table_are_read_whole_and_up_to_its_ends(target):
+    def f(x, matrix, series):
+        total = np.tanh(matrix[:, 1:6] @ np.resize(x, 5)).sum()
+        for i in range(len(series) // 2):
+            # The last trips' windows, and those of idle lanes, reach past the end.
+            start = 2 * i + int(x[0] > 0)
+            for k in range(5):
+                total += x[1] * k * (series[start + k] if start + k < len(series) else 0.0)
+        return total
+
+    data = np.random.default_rng(0).normal(size=(43, 7))
+    captured(f, np.array([[0.5, 1.0], [-0.5, 2.0]]), data, data[:, 0].copy())

@@ -15,6 +15,8 @@ from autograd_core.compiler.llvm.memory import Register, Spread
 from autograd_core.compiler.llvm.vector_math import FUNCTIONS
 from autograd_core.op import Op
 
+_MOST_KEPT = 16  # More would only go to memory and back.
+
 
 class Ahead:
     """Of some `nodes`, takes on those that need only the `given` ones, and writes the first trip's.
@@ -36,6 +38,8 @@ class Ahead:
         # Simple arithmetic is done again where it is needed, which costs less than to keep it.
         kinds = {node: body.kinds[node] for node in self._nodes}
         self._kept = [x for x, kind in kinds.items() if cost(kind) > 1 or not isinstance(kind, Op)]
+        if len(self._kept) > _MOST_KEPT:
+            self._kept = []
         self._firsts = self._write(0) if self._kept else []
 
     def take(self, trips: ir.Loop, following: ir.Int, more: str = "true") -> Known:

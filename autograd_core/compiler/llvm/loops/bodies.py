@@ -21,6 +21,7 @@ from autograd_core.compiler.graph import (
 )
 from autograd_core.compiler.llvm import ir
 from autograd_core.compiler.llvm.lanes import Lanes, Mask
+from autograd_core.compiler.llvm.loops.lines import Line, lines, read_line
 from autograd_core.compiler.llvm.loops.sides import Side, Sides
 from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
@@ -127,7 +128,9 @@ class BodyWriter:
     def write(self, nodes: Iterable[int], known: Known, going: Register = TRUE) -> None:
         """Write the nodes that are not `known` yet. They have an effect only where `going`."""
         body, results = self.body, dict[int, list[Register]]()
-        for node in self.in_order([x for x in nodes if x not in known]):
+        order = self.in_order([x for x in nodes if x not in known])
+        in_lines, buffers = lines(body, [x for x in order if isinstance(x, int)]), dict[Line, str]()
+        for node in order:
             if isinstance(node, Side):
                 self._if_taken(node, known)
                 continue
@@ -150,6 +153,13 @@ class BodyWriter:
             elif kind is LOOP:
                 operands[GOING] = self.apply(ops.logical_and, operands[GOING], going)
                 results[node] = self.inner(self, detail, operands)
+            elif node in in_lines and operands[0].spread is Spread.ANY:
+                line, place = in_lines[node]
+                if line not in buffers:
+                    memory = Memory(self.lanes, self.layout)
+                    buffers[line] = read_line(memory, line, operands[0].name, place)
+                entry = self.lanes.load(buffers[line], place * self.lanes.width)
+                known[node] = Register(entry, Spread.ANY)
             elif kind is DYADS:
                 self._add_dyads(node, operands, going)
             else:
