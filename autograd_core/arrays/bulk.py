@@ -17,11 +17,13 @@ from autograd_core.backward import WALKING
 if not cython.compiled:
     from autograd_core.arrays.runs import Run, Runs, cut
     from autograd_core.backward import new_stamp
+    from autograd_core.support.native import integers_of
     from autograd_core.value import Value
 else:
     from cython.cimports.autograd_core.arrays.runs import PackedRun, Run, Runs, cut
     from cython.cimports.autograd_core.backward import new_stamp
     from cython.cimports.autograd_core.support.blocks import Block, Seat
+    from cython.cimports.autograd_core.support.native import integers_of
     from cython.cimports.autograd_core.value import Value
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
@@ -64,6 +66,25 @@ def leaves(items: Iterable[object]) -> list[Value]:
                 if node._rule is None and node._stamp != stamp:
                     node._stamp = stamp
                     found.append(node)
+    return found
+
+
+def indices_in(values: list[Value], among: list[Value]) -> NDArray[np.intp]:
+    """Where each value last comes in the other list, or -1."""
+    if not cython.compiled:
+        places = {id(x): i for i, x in enumerate(among)}
+        return np.array([places.get(id(x), -1) for x in values], np.intp)
+    i: cython.Py_ssize_t
+    node: Value
+    found = np.empty(len(values), np.intp)
+    out: cython.p_Py_ssize_t = integers_of(found)
+    with WALKING:
+        stamp: cython.longlong = new_stamp()
+        for i, node in enumerate(among):
+            node._stamp, node._waiting = stamp, i
+        for i in range(len(found)):
+            node = values[i]
+            out[i] = node._waiting if node._stamp == stamp else -1
     return found
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import autograd_core as ac
 from autograd_core import Value
+from autograd_core.arrays.bulk import indices_in
 from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.op import TABLE
 from autograd_core.tape import outdated
@@ -140,3 +141,11 @@ def test_identical_goes_by_identity():
     a, b = Value(1), Value(1)
     assert ac.identical([a, b], (a, b)) and ac.identical([], [])
     assert not (ac.identical([a, b], [a, a]) or ac.identical([a], [a, b]))
+
+
+@given(selections, selections)
+def test_values_are_found_at_their_last_place_in_another_list(these, those):
+    everything = pool()
+    values, among = ([x for part in slices for x in everything[part]] for slices in (these, those))
+    want = [max((i for i, y in enumerate(among) if y is x), default=-1) for x in values[:30]]
+    assert indices_in(values[:30], among).tolist() == want

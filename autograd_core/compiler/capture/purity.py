@@ -2,6 +2,7 @@
 
 The function runs twice. What only the first run writes is a cache. What the second writes too is
 state, unless a third shows that nothing reads it: a log, a tally of calls, a result kept to plot.
+One run is enough for a stock model, which has none of the user's code and writes nothing.
 """
 
 import itertools
@@ -114,8 +115,11 @@ def _steady(
     start, first, middle = now(), run(), now()
     filled = {place: x for place, x in before.changes().items() if place not in earlier.unread}
     watch = Watch(f) if filled or earlier.unread else before
-    with _refusing_chance(watch.reach):
-        result = run()
+    if watch is before and _is_known(before):
+        result = first
+    else:
+        with _refusing_chance(watch.reach):
+            result = run()
     written = watch.changes()
     if filled:  # The other paths may read what this one has written, or write it back.
         for other, known in earlier.runs:
@@ -128,7 +132,8 @@ def _steady(
         # To the first run they were constants, and to the second they are weights.
         first, result = result, run()
         watch = Watch(f) if written else watch
-    _blaming(written or filled, require_same, first, result)
+    if result is not first:
+        _blaming(written or filled, require_same, first, result)
 
     watch.runs, watch.unread = [*earlier.runs, (run, result)], {*earlier.unread, *written}
     if earlier.runs:
@@ -173,6 +178,14 @@ def _is_plain(watch: Watch) -> bool:
     reach = watch.reach
     closed = chance.keeps_to_itself(reach.modules | reach.closed, reach.user_names)
     return closed and watch.copied() <= _LONGEST_COPY
+
+
+def _is_known(watch: Watch) -> bool:
+    """Whether all the code is that of libraries in which a second run could find nothing new."""
+    reach = watch.reach
+    hidden = "numpy" in reach.closed  # A ufunc can wrap the user's code.
+    unknown = reach.has_user_code or reach.generators or hidden or _suspect(reach)
+    return not unknown and _is_plain(watch)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd_core import modes, random
-from autograd_core.arrays.bulk import are_distinct_leaves, identical, pack
+from autograd_core.arrays.bulk import are_distinct_leaves, identical, indices_in, pack
 from autograd_core.arrays.runs import Runs
 from autograd_core.calculus.structure import Structure
 from autograd_core.compiler import costs
@@ -60,7 +60,8 @@ class Path(Known):
         self.recording, self.depth, self.guards = recording, depth, len(recording.guards)
         self.captured = recording.captured
         if weights and not identical(weights, self.captured):
-            self.captured = list({x.serial: x for x in [*self.captured, *weights]}.values())
+            others = np.flatnonzero(indices_in(weights, self.captured) < 0)
+            self.captured = self.captured + [weights[i] for i in others.tolist()]
         pack(self.captured)
         self.weights = Runs(self.captured)
         self.leaves = are_distinct_leaves(self.captured) or not any(

@@ -1,16 +1,15 @@
 """`Descent`: many steps of gradient descent on a recorded loss, without returning to Python."""
 
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from autograd_core import modes
-from autograd_core.arrays.bulk import are_distinct_leaves, get_data, identical, pack, set_data
+from autograd_core.arrays.bulk import get_data, indices_in, pack, set_data
 from autograd_core.calculus.structure import flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
@@ -30,7 +29,6 @@ from autograd_core.random import stream
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now
 
-_SERIAL = operator.attrgetter("serial")
 _PATIENCE = 16  # Batches on another path before the native loop moves to it. It then doubles.
 
 
@@ -62,7 +60,7 @@ class Descent:
             raise ValueError(f"batch_size must be at least 1, got {batch_size}")
         self._weights = list(weights)
         pack(self._weights)  # It also refuses anything but Values.
-        if not are_distinct_leaves(self._weights) and len(self._column) != len(self._weights):
+        if (self._columns(self._weights) != np.arange(len(self._weights))).any():
             raise ValueError("a weight is listed twice")
         self._loss = f if isinstance(f, Reusable) else Reusable(f)
         self._rule, self._state, self._max_norm = rule, state, max_norm
@@ -102,7 +100,7 @@ class Descent:
         self._paths = paths
         if paths.root is None:  # It may keep inner nodes as state, but none made from the weights.
             inner = [value for value in self._met_eagerly() if value.operands]
-            _require_leaves(self._column.keys().isdisjoint(map(_SERIAL, ancestors(inner))))
+            _require_leaves((self._columns(ancestors(inner)) < 0).all())
 
     def _trace_rule(self) -> None:
         self._update: Update | None
@@ -122,15 +120,9 @@ class Descent:
         rule = self._update, len(self._state), self._settings
         self._trainer = Trainer(root, self._rows, columns, *rule, self._batch_size, self._max_norm)
 
-    @cached_property
-    def _column(self) -> dict[int, int]:
-        return dict(zip(map(_SERIAL, self._weights), itertools.count()))
-
     def _columns(self, values: list[Value]) -> Any:
         """Which of the weights each value is, or -1."""
-        if identical(values, self._weights):
-            return np.arange(len(values))
-        return list(map(self._column.get, map(_SERIAL, values), itertools.repeat(-1)))
+        return indices_in(values, self._weights)
 
     @property
     def native(self) -> bool:

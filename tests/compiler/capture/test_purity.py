@@ -411,3 +411,9 @@ def test_a_branch_gets_the_same_care_as_the_first_recording():
     assert noisy(-1.0) != noisy(-1.0)  # So few rows run eagerly.
     with pytest.raises(ac.ReplayError, match="random"):
         noisy(np.full(100_000, -1.0))
+
+
+def test_chance_that_only_a_ufunc_leads_to_is_still_noticed():
+    noisy = np.frompyfunc(lambda x: x * random.random(), 1, 1)
+    with pytest.raises(ac.ReplayError):
+        ac.compile(nn.Sequential(np.asarray, noisy), np.ones(2))
