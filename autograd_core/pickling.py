@@ -37,6 +37,8 @@ class _Progress:
 
 def reduce(node: Value, base: type) -> tuple[Any, ...]:
     """The reduction of a node, as `pickle` and `copy.deepcopy` want it."""
+    if type(node) is base and node.rule is None and node.scope is None:  # A model has millions.
+        return restore_leaf, (base, node.data, node.grad, node.label)
     return restore, (_prelude(node), *_fields(node)), _extras(node, base)
 
 
@@ -65,6 +67,13 @@ def restore(
     with modes.switched(grad=True, detector=None) if modes.OPEN else nullcontext():
         node = kind._rebuilt(op, data, operands, slopes, was_outdated)
     node.grad, node.label, node._rule, node._scope = grad, label, op, scope
+    return node
+
+
+def restore_leaf(kind: type[Value], data: float, grad: float, label: str) -> Value:
+    """`restore` for a plain leaf. Saved pickles fix this one too."""
+    node = kind(data, label)
+    node.grad, node._scope = grad, None
     return node
 
 

@@ -83,6 +83,9 @@ class Optimizer(Remembering):
         lr = checks.amount("lr", self.lr)
         if self.schedule is None:
             return lr
+        if count == 1:
+            (factor,) = array.array("d", [self.schedule(self.steps)])
+            return lr * checks.amount(f"schedule({self.steps})", factor)
         factors = array.array("d")
         try:
             try:

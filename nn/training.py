@@ -89,7 +89,7 @@ def fit(
         auditor.check(loop.compiled().captured, began)
         if isinstance(model, Module) and not loop.compiled().native:  # State is never compiled.
             stopping.stateful = model
-        scorer = Scorer(model, row_loss.f, data, held_out, metrics, loop.compiled().native)
+        scorer = Scorer(model, loss, data, held_out, metrics, loop.compiled().native)
         watched = bool(scorer) or callback is not None
         shuffled, bunch = shuffle and batch_size < rows, 1
         while len(history.loss) < epochs and not history.stopped:

@@ -26,6 +26,7 @@ from autograd_core.compiler.runtime.paths import (
     naming_row,
     require_same_form,
 )
+from autograd_core.compiler.runtime.reuse import Reusable
 from autograd_core.compiler.runtime.shortcut import Quick, many_rows, one_row
 from autograd_core.value import Value, now
 
@@ -37,7 +38,7 @@ class _Answer(NamedTuple):
 
 
 def compile(
-    f: Function,
+    f: Function | Reusable,
     x0: Any,
     *args: Any,
     has_aux: bool = False,
@@ -75,12 +76,13 @@ class Program(Quick):
 
     _recorded: Paths | None
     _args: Args = ()
+    _reusable: Reusable | None = None
     _has_aux = _invisible = False
     _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
 
     def __init__(
         self,
-        f: Function,
+        f: Function | Reusable,
         x0: Any,
         strict: bool = True,
         cache: bool = False,
@@ -88,6 +90,9 @@ class Program(Quick):
         has_aux: bool = False,
         invisible: bool = False,
     ) -> None:
+        if isinstance(f, Reusable):
+            self._reusable = None if args or invisible else f
+            f = f.f
         if not callable(f):
             raise TypeError(f"expected a function to compile, got {f!r:.60}")
         structure = flatten(x0, "x0")[0]
@@ -106,7 +111,8 @@ class Program(Quick):
     def _record(self, row: Floats, args: Args) -> Paths:
         self._args, self._rent, self._reused = args, 0.0, False
         subject = Subject(self._f, self._x, self._has_aux)
-        return Paths(subject, row, args, self._strict, self._cache, invisible=self._invisible)
+        options = self._strict, self._cache, None, self._invisible, self._reusable
+        return Paths(subject, row, args, *options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may

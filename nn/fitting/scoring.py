@@ -55,7 +55,7 @@ class Scorer:
     def __init__(
         self,
         model: Any,
-        row_loss: Callable[..., Any],
+        loss: Callable[..., Any],
         data: Samples,
         held_out: Samples | None,
         metrics: Metrics,
@@ -75,6 +75,7 @@ class Scorer:
                 )
                 self._outputs.append((prefix, outputs, part.targets))
         if held_out is not None:
+            row_loss = data.loss_of_row(model, loss, "validation")
             self._losses = evaluator(model, row_loss, held_out.rows, native)
             state = ac.random.get_state()
             try:

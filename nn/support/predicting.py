@@ -13,6 +13,7 @@ import autograd_core as ac
 from autograd_core import Value
 from nn.support import modes
 from nn.support.data import Array, Shape, as_data, flat
+from nn.support.memo import recall
 from nn.support.sequences import Rows, sample
 
 EAGER_ROWS = 100
@@ -40,10 +41,11 @@ def predictor(
     If the inputs differ in length, and so do the outputs, those come as a list.
     """
     rows, form = inputs
-    f = on_row(lambda: model, form)
+    reusable = recall(model, "outputs", form, lambda model: ac.Reusable(on_row(model, form)))
+    f = reusable.f
     native = len(rows) > EAGER_ROWS if native is None else native
     if not isinstance(form, ac.Padding) or (native and _are_even(model, f, rows)):
-        return evaluator(model, f, rows, native)
+        return evaluator(model, reusable, rows, native)
 
     def row_by_row() -> Any:
         with modes.evaluating(model):
@@ -66,9 +68,9 @@ def _are_even(model: Any, f: RowFunction, rows: Array) -> bool:
     return shortest.shape == longest.shape
 
 
-def evaluator(model: Any, f: RowFunction, rows: Array, native: bool) -> Callable[[], Array]:
+def evaluator(model: Any, f: ac.Reusable, rows: Array, native: bool) -> Callable[[], Array]:
     """The function that gives `f` of each row, with the model in evaluation mode."""
-    program: Callable[[Array], Array] | None = None if native else partial(_eagerly, f)
+    program: Callable[[Array], Array] | None = None if native else partial(_eagerly, f.f)
 
     def run() -> Array:
         nonlocal program

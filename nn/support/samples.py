@@ -52,14 +52,19 @@ class Samples:
                 )
             old.table[...] = new.table
 
-    def loss_of_row(self, model: Callable[..., Any], loss: Callable[..., Any]) -> "ac.Reusable":
-        """The function that gives `loss(model(X[i]), y[i])` from row `i`, as `Value`s or floats."""
+    def loss_of_row(
+        self, model: Callable[..., Any], loss: Callable[..., Any], purpose: str = "loss"
+    ) -> "ac.Reusable":
+        """The function that gives `loss(model(X[i]), y[i])` from row `i`, as `Value`s or floats.
+
+        The model keeps one for each `purpose`, as a recording is of one mode.
+        """
         if not callable(loss):
             raise TypeError(f"loss must be a function such as nn.mse, got {loss!r:.60}")
         forms = self.inputs.form, self.targets.form, self.inputs.table.shape[1]
         # The entry keeps the loss alive, and so no other can have its id.
         key = id(loss), forms, modes.is_evaluating()
-        found: ac.Reusable = recall(model, "loss", key, partial(_row_loss, loss, *forms))
+        found: ac.Reusable = recall(model, purpose, key, partial(_row_loss, loss, *forms))
         return found
 
 

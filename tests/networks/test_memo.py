@@ -115,6 +115,20 @@ def test_another_loss_is_recorded_and_validation_is_without_dropout():
     assert_allclose(history.val_loss, np.mean((eagerly(model, X) - Y) ** 2) / 2)
 
 
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_validation_and_metrics_are_recorded_again_only_after_a_change(change, recordings):
+    model = Net()
+    options = {"validation": (X, Y), "metrics": {"mean": lambda outputs, y: outputs.mean()}}
+    fit(model, **options)
+    recordings.clear()
+    fit(model, **options)
+    assert not recordings
+    change(model)
+    history, outputs = fit(model, **options), eagerly(model, X)
+    assert_allclose(history.val_loss, np.mean((outputs - Y) ** 2))
+    assert_allclose(history.metrics["val_mean"], np.mean(outputs))
+
+
 def gained(x):
     return x
 

@@ -4,6 +4,7 @@ Most come from the call's further arguments. What the function computes from tho
 `data[1:]` or `data.mean()`, is done again in Python before the native code starts.
 """
 
+from array import array
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from operator import is_
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from autograd_core.support.native import address_of
 
 LARGEST_INTEGER = 2**40  # In data. Sums and small products of such are still exact as floats.
+_FLOAT = np.dtype(np.float64)
 _SCALARS = (float, int, np.floating, np.integer)
 _UNCHANGING = (*_SCALARS, str, bytes)
 
@@ -27,13 +29,18 @@ class Layout(NamedTuple):
     row: tuple[int, ...]
 
 
+_FLAT = Layout(np.float64, (np.ndarray,), ())
+
+
 def as_table(thing: Any) -> tuple[NDArray[np.float64], Layout] | None:
     """An array, or a list of numbers or of equal rows, as floats. None for anything else."""
     containers: list[type]
     if type(thing) is np.ndarray:
+        if thing.dtype is _FLOAT and thing.ndim == 1 and thing.flags.carray:
+            return thing, _FLAT
         if thing.dtype.kind not in "biuf" or not thing.ndim:
             return None
-        array, kind, containers = thing, thing.dtype.type, [np.ndarray] * thing.ndim
+        whole, kind, containers = thing, thing.dtype.type, [np.ndarray] * thing.ndim
     else:
         level, containers = [thing], []
         while (kinds := set(map(type, level))) in ({list}, {tuple}, {np.ndarray}):
@@ -44,19 +51,20 @@ def as_table(thing: Any) -> tuple[NDArray[np.float64], Layout] | None:
         kind = kinds.pop() if len(kinds) == 1 else object
         if not containers or not issubclass(kind, (*_SCALARS, np.bool_)):
             return None
-        array = np.array(thing, np.float64)
-    numbers = np.ascontiguousarray(array, np.float64)
+        whole = np.array(thing, np.float64)
+    numbers = np.ascontiguousarray(whole, np.float64)
     numbers = numbers if numbers.flags.aligned else numbers.copy()
     if issubclass(kind, (int, np.integer)) and (abs(numbers) > LARGEST_INTEGER).any():
         return None
     return numbers, Layout(kind, tuple(containers), numbers.shape[1:])
 
 
-def is_number(thing: object) -> bool:
+def is_number(thing: Any) -> bool:
     """Whether native code can hold this as a float."""
-    if isinstance(thing, (int, np.integer)):
-        return type(thing) is not bool and abs(int(thing)) <= LARGEST_INTEGER
-    return type(thing) is float or isinstance(thing, np.floating)
+    if type(thing) is float or isinstance(thing, np.floating):
+        return True
+    integer = isinstance(thing, (int, np.integer)) and type(thing) is not bool
+    return integer and abs(int(thing)) <= LARGEST_INTEGER
 
 
 def is_equal(a: Any, b: Any) -> bool:
@@ -76,7 +84,7 @@ class _Step(NamedTuple):
     steady: bool  # Whether the same arguments, whatever they hold by then, give the same.
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Tables:
     """The address and length of each table, as native code wants them."""
 
@@ -96,7 +104,7 @@ class Feed:
         self._tables: dict[int, int] = {}  # By number, the step behind each table that has one.
         self.fixed: Sequence[Any] = []  # The other tables, once the recording is over.
         self._latest: tuple[tuple[Any, ...], Hashable, Tables] | None = None
-        self._count = len(args)
+        self._count, self._steady = len(args), False
 
     def step(self, make: Callable[[list[Any]], Any], steady: bool = False) -> int:
         """Compute something now and at each call. Returns its place among the `results`."""
@@ -135,7 +143,7 @@ class Feed:
     def finish(self, tables: Sequence[Any]) -> None:
         """End the recording, and let go of the data."""
         self.fixed = [None if i in self._tables or not i else x for i, x in enumerate(tables)]
-        self.results = []
+        self.results, self._steady = [], all(step.steady for step in self._steps)
 
     def read(self, args: tuple[Any, ...]) -> Tables | None:
         """The tables for a call, or None if the recording does not hold for these arguments."""
@@ -154,20 +162,21 @@ class Feed:
                     return None
         except Exception:  # If the function gets that far, eager mode will raise it.
             return None
-        tables = [
-            np.array([results[place] for place in self._numbers], np.float64),
+        tables: list[Any] = [
+            array("d", [results[place] for place in self._numbers]),
             *self.fixed[1:],
         ]
-        steady = all(step.steady for step in self._steps)
-        # Nothing watches an argument that is only equal to the recorded one.
-        steady &= all(
-            isinstance(x, _UNCHANGING) or results[place] is x for place, x in self._required.items()
-        )
+        steady = self._steady
+        for place, x in self._required.items():
+            # Nothing watches an argument that is only equal to the recorded one.
+            steady &= isinstance(x, _UNCHANGING) or results[place] is x
         for number, place in self._tables.items():
             tables[number] = results[place][0]
-            steady &= any(tables[number] is x for x in args)
-        extents = np.array([(address_of(table), table.size) for table in tables], np.int64)
-        found = Tables(address_of(extents), (extents, tables))
+            steady &= id(tables[number]) in map(id, args)
+        extents = array("q", tables[0].buffer_info())
+        for table in tables[1:]:
+            extents.extend((address_of(table), table.size))
+        found = Tables(extents.buffer_info()[0], (extents, tables))
         self._latest = (args, _shapes(args), found) if steady else None
         return found
 

@@ -1,4 +1,4 @@
-"""`Reusable`: a function that keeps its latest recording for the next descent."""
+"""`Reusable`: a function that keeps its latest recording for the next descent or program."""
 
 import copy
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ class Kept(NamedTuple):
 
 
 class Reusable:
-    """Give it to `Descent` in place of `f`, and a later descent need not record `f` again.
+    """Give it to `Descent` or `compile` in place of `f`, and a later one need not record again.
 
     That is so while nothing has changed that `f` can read, unless it prints or keeps a log.
     """

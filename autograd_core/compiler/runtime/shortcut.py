@@ -103,7 +103,10 @@ class Quick:
             else:
                 numbers = _one_row(paths, _VALUE, x, args, paths.axes, False)
             if numbers is not None:
-                return numbers if _axes(paths.structure) == 1 else paths.structure.build(numbers)
+                axes: cython.Py_ssize_t = _axes(paths.structure)
+                if not axes and numbers.ndim == 1:
+                    return numbers.item()
+                return numbers if axes == 1 else paths.structure.build(numbers)
         return self._value(x, args)
 
     def value_and_grad(self, x: Any, *args: Any) -> tuple[Any, Any]:

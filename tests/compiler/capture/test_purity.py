@@ -22,6 +22,7 @@ import pytest
 import scipy.stats
 
 import autograd_core as ac
+import nn
 
 RNG = np.random.default_rng(0)
 TICKS = 0
