@@ -406,16 +406,13 @@ class Recorder:
             self.captured += values
             return which
 
-        def add_weights(operands: Sequence[Any]) -> None:
-            """What `leaf` would do for a neuron's weights, which are one side of its `dot`."""
-            for side in operands[: len(operands) // 2], operands[len(operands) // 2 :]:
-                first = side[0]
-                if type(first) is float or first.serial >= self.start or first.serial in nodes:
-                    continue
-                serials = [] if float in map(type, side) else list(map(_SERIAL, side))
-                fresh = serials and max(serials) < self.start and nodes.keys().isdisjoint(serials)
-                if fresh and type(which := placed(side, serials)) is range:
-                    nodes.update(zip(serials, graph.add_leaves(WEIGHT, which), strict=True))
+        def new_weights(values: Sequence[Value], serials: Sequence[int]) -> tuple[int, ...]:
+            """What `leaf` would give for a neuron's weights, or nothing if these are not such."""
+            if max(serials) >= self.start or type(which := placed(values, serials)) is not range:
+                return ()
+            found = tuple(graph.add_leaves(WEIGHT, which))
+            nodes.update(zip(serials, found, strict=True))
+            return found
 
         def leaf(value: Value) -> int:
             if value is self.position:
@@ -423,7 +420,7 @@ class Recorder:
             return graph.add(WEIGHT, (), place(value)) if value.serial < self.start else -1
 
         nodes = {x.serial: graph.add(INPUT, (), i) for i, x in enumerate(self.inputs)}
-        translation, guards = _Translation(self, graph, nodes, leaf, add_weights), []
+        translation, guards = _Translation(self, graph, nodes, leaf, new_weights), []
         passing, passed = Term(graph, graph.constant(1.0)), Term(graph, graph.constant(0.0))
 
         def other(event: _Test | _Weights | _Passing) -> None:
@@ -449,7 +446,7 @@ class Recorder:
 class _Translation:
     """Turns events into nodes. `leaf` gives the node of a `Value` from outside, or else -1.
 
-    `wide` sees the operands of each `dot` first, and may give nodes to many at once.
+    `wide` sees each side of a `dot` first, with its serials, and may give all its nodes at once.
     """
 
     def __init__(
@@ -458,10 +455,11 @@ class _Translation:
         graph: Graph,
         nodes: dict[int, int],
         leaf: Callable[[Value], int],
-        wide: Callable[[Sequence[Any]], None] = lambda _: None,
+        wide: Callable[..., tuple[int, ...]] = lambda *_: (),
     ) -> None:
         self._graph, self._nodes, self._leaf, self._wide = graph, nodes, leaf, wide
         self._specials, self._vet = recorder._specials, recorder.vet
+        self._sides: dict[tuple[int, ...], tuple[int, ...]] = {}  # A layer's neurons share one.
         self.counting: dict[int, float] = {}  # The first entry of each table that only counts up.
 
     def add(self, events: list[Any], other: Callable[[Any], None] = lambda _: None) -> None:
@@ -484,11 +482,18 @@ class _Translation:
                     nodes[event.serial] = graph.add(kind, self.nodes(operands), detail)
 
     def _of_dot(self, operands: Sequence[Any]) -> tuple[int, ...]:
-        self._wide(operands)
-        try:  # As a rule each has its node by now, and then C can make the pass.
-            return tuple(map(self._nodes.__getitem__, map(_SERIAL, operands)))
-        except (KeyError, AttributeError):
-            return self.nodes(operands)
+        half = len(operands) // 2
+        return self._of_side(operands[:half]) + self._of_side(operands[half:])
+
+    def _of_side(self, side: Sequence[Any]) -> tuple[int, ...]:
+        try:
+            serials = tuple(map(_SERIAL, side))
+        except AttributeError:  # It has a plain number.
+            return self.nodes(side)
+        found = self._sides.get(serials)
+        if found is None:
+            found = self._sides[serials] = self._wide(side, serials) or self.nodes(side)
+        return found
 
     def nodes(self, operands: Iterable[Any]) -> tuple[int, ...]:
         nodes, known = [], self._nodes.get
