@@ -61,7 +61,8 @@ class Job:
 class Curvature(Sweep):
     """A `Sweep` that also finds second derivatives.
 
-    `basis` has the gradient, by column of the Hessian, of each node at which the pushing ends.
+    The pushing stops at the *ends*: inputs, or a loop's steady variables. `basis` has the gradient
+    of each, by column of the Hessian.
     """
 
     def __init__(
@@ -88,7 +89,8 @@ class Curvature(Sweep):
         for node in sorted(self._links.keys() - self.basis.keys(), reverse=True):
             if node in self._terms:
                 terms = {other: collect(found) for other, found in self._terms.pop(node).items()}
-                self._emit(node, terms) if node in self._hubs else self._push(node, terms)
+                remove = self._emit if node in self._hubs else self._push
+                remove(node, terms)
                 self._spend(0)
         for patch, operands in self._dyads.items():
             self._graph.add(DYADS, tuple(operands), patch)
@@ -170,6 +172,7 @@ class Curvature(Sweep):
     # Second derivatives.
 
     def _start_terms(self, deltas: dict[int, Message]) -> None:
+        """Start a term for each edge whose slope moves, and those of each loop's trips."""
         graph = self._graph
         sums: dict[int, dict[int, Any]] = defaultdict(dict)
         starts: list[tuple[int, int, Message]] = []
@@ -193,6 +196,7 @@ class Curvature(Sweep):
         self._terms[a if first else b][b if first else a].append(message)
 
     def _push(self, node: int, terms: dict[int, Message]) -> None:
+        """Hand a node's terms, given by their other node, to its operands."""
         edges, square = self._links[node], terms.pop(node, None)
         for other, (weight, live) in terms.items():
             for operand, slope, cut in edges:
@@ -208,6 +212,7 @@ class Curvature(Sweep):
             self._add(edges[i][0], operand, sent(slope, *(once if i == j else twice)[i], cut))
 
     def _emit(self, hub: int, terms: dict[int, Message]) -> None:
+        """Write a hub's terms in the ends at once."""
         own, square = self._slopes([(hub, (1.0, True))]), terms.pop(hub, None)
         if square is not None and len(own) ** 2 <= 2 * _SMALL_DYAD:
             self._add_square([(end, slope, False) for end, slope in own.items()], square)

@@ -75,7 +75,8 @@ def jacobian_task(model: Model, wide: bool) -> Task:
 
 def hessian_task(model: Model, wide: bool) -> Task:
     """The Jacobian of the one output's gradient."""
-    if model.inputs > _FEW_INPUTS and model.graph.arrays() <= {WEIGHTS}:
+    few = _FEW_INPUTS * (3 if wide and model.graph.straight else 1)  # Dyads take one row at a time.
+    if model.inputs > few and model.graph.arrays() <= {WEIGHTS}:
         with suppress(Unsuited):
             return _by_dyads(model)
     task = _gradient(model)
