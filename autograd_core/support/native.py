@@ -1,4 +1,4 @@
-# cython: warn.unreachable=False
+# cython: infer_types=True, warn.unreachable=False
 """What it takes to hand arrays to native code, at C's speed in the compiled build."""
 
 from __future__ import annotations
@@ -12,7 +12,16 @@ if cython.compiled:
     from cython.cimports import numpy as cnp
 
 _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-up.
-_FLOAT = cython.declare(object, np.dtype(np.float64))
+_EXPONENT = cython.declare(cython.ulonglong, 0x7FF << 52)
+
+
+def is_row(array: Any, axes: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.bint:
+    """Whether an array is of float64, with no axis or else one of this size."""
+    if cython.compiled:
+        if cnp.PyArray_TYPE(array) != cnp.NPY_DOUBLE or not cnp.PyArray_ISNOTSWAPPED(array):
+            return False
+        return cnp.PyArray_NDIM(array) == axes and (not axes or cnp.PyArray_DIM(array, 0) == size)
+    return bool(array.dtype == float and array.shape == (size,) * axes)
 
 
 def is_table(x: Any, columns: cython.Py_ssize_t) -> cython.bint:
@@ -20,10 +29,25 @@ def is_table(x: Any, columns: cython.Py_ssize_t) -> cython.bint:
     if type(x) is not _ARRAY:
         return False
     if cython.compiled:
-        if cnp.PyArray_NDIM(x) != 2 or cnp.PyArray_DESCR(x) != cython.cast(cython.p_void, _FLOAT):
+        if cnp.PyArray_NDIM(x) != 2 or cnp.PyArray_TYPE(x) != cnp.NPY_DOUBLE:
             return False
         return cnp.PyArray_DIM(x, 1) == columns and cnp.PyArray_ISCARRAY_RO(x)
-    return x.dtype is _FLOAT and x.shape[1:] == (columns,) and x.flags.carray
+    laid_out = x.flags.c_contiguous and x.flags.aligned
+    return bool(x.dtype == float and x.shape[1:] == (columns,) and laid_out)
+
+
+def are_finite(
+    numbers: cython.p_double, start: cython.Py_ssize_t, stop: cython.Py_ssize_t
+) -> cython.bint:
+    """Whether the numbers from `start` on, and before `stop`, all are."""
+    if cython.compiled:
+        # In this form the C compiler uses vectors: only a full exponent carries into the sign.
+        bits = cython.cast(cython.p_ulonglong, numbers)
+        carried: cython.ulonglong = 0
+        for i in range(start, stop):
+            carried |= (bits[i] & _EXPONENT) + _EXPONENT // 0x7FF
+        return not carried >> 63
+    return bool(np.isfinite(numbers[start:stop]).all())
 
 
 def start_of(array: Any) -> cython.p_void:

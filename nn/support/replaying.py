@@ -43,7 +43,7 @@ def predict(model: Any, X: Any, names: Names) -> Any:
 
 def _is_clean(X: Any) -> bool:
     """Whether `X` is surely a table of finite floats. NumPy's tests outlast a small model."""
-    if not (type(X) is ndarray and X.dtype is _FLOAT and X.ndim == 2 and 0 < X.size <= _FEW):
+    if not (type(X) is ndarray and X.dtype == _FLOAT and X.ndim == 2 and 0 < X.size <= _FEW):
         return False
     tops = X.tobytes()[_TOP_BYTES]  # In NaN and infinity, all the bits after the sign are set.
     return 0x7F not in tops and 0xFF not in tops

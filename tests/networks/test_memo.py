@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import autograd_core as ac
 import nn
 from autograd_core.compiler import costs, threads
-from autograd_core.compiler.capture import purity, reach
+from autograd_core.compiler.capture import origins, purity
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.runtime import paths
 from autograd_core.compiler.training import updater
@@ -178,7 +178,7 @@ def test_a_large_array_is_not_compared_for_each_small_prediction(recordings):
 
 
 def test_the_users_code_is_not_recorded_unasked_beside_another_thread(recordings, monkeypatch):
-    monkeypatch.setattr(purity, "is_alone", reach.is_alone)
+    monkeypatch.setattr(purity, "is_alone", origins.is_alone)
     own, stock, done = Net(), nn.Neuron(3), threading.Event()
     other = threading.Thread(target=lambda: done.wait())
     other.start()

@@ -14,7 +14,8 @@ from autograd_core import random
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
 from autograd_core.compiler.capture import chance
 from autograd_core.compiler.capture.containers import is_iterator
-from autograd_core.compiler.capture.reach import Reach, is_alone
+from autograd_core.compiler.capture.origins import is_alone
+from autograd_core.compiler.capture.reach import Reach
 from autograd_core.compiler.capture.record import Recording
 from autograd_core.compiler.capture.snapshots import WHOLE, Snapshot
 from autograd_core.compiler.capture.watch import Watch

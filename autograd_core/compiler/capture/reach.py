@@ -5,14 +5,12 @@ that no code found so far names; so the names and the things grow together until
 """
 
 import dis
-import enum
 import functools
 import gc
 import io
 import os
 import sys
 import threading
-import traceback
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -32,27 +30,14 @@ import numpy as np
 
 from autograd_core.compiler.capture import chance, containers
 from autograd_core.compiler.capture.containers import MEMOISED, UNBOUND
+from autograd_core.compiler.capture.origins import Origin, is_installed, origin
 from autograd_core.op import Op
 from autograd_core.value import Datum, Value
 
 Namespace = dict[str, Any]
 
 
-class Origin(enum.Enum):
-    """Whose code something is, which says how far to look into it."""
-
-    USER = enum.auto()  # Also any installed package not listed below. Its variables can change.
-    LIBRARY = enum.auto()  # `nn` and Python's own. Read for the attributes that it names.
-    SEALED = enum.auto()  # Too large to read, so every attribute of its objects counts.
-    INERT = enum.auto()  # Its objects hold nothing that a result could depend on.
-
-
-_SEALED = {"autograd_core", "numpy", "scipy", "pandas", "sklearn", "torch", "matplotlib", "mpmath"}
-_SEALED |= {"sympy", "networkx", "statsmodels", "astropy", "xarray", "casadi"}
-_INERT = {"sys", "logging", "warnings", "importlib", "typing", "_abc", "jax", "jaxlib", "numba"}
-_INERT |= {"IPython", "ipykernel", "autograd_core.compiler", "pandas.core.indexes"}
-_STANDARD = os.path.dirname(os.__file__)
-
+_LONGEST_READ = 10_000  # In bytes. `dis` is slow, so in longer code any name may be of any kind.
 _ATOMS = {bool, int, float, complex, str, bytes, range, type(None), object, np.float64}
 _ATOMS |= {Value, Datum}
 _OPAQUE = (FrameType, CodeType, TracebackType, io.IOBase, np.number, np.dtype, np.ufunc)
@@ -318,7 +303,7 @@ class Reach:
         source = origin(module.__name__)
         if source is Origin.USER:
             # A package has a `getattr` somewhere, and all of its names lead to all of its imports.
-            select = self._choice.spelled_out if _is_installed(vars(module)) else self._choice.named
+            select = self._choice.spelled_out if is_installed(vars(module)) else self._choice.named
             self.owners.append(Owner(module, vars(module), select))
             self._add_named(vars(module), ["__getattr__"])
         else:
@@ -360,7 +345,7 @@ class Reach:
         found = _names(f.__code__)
         self.names |= found.names
         self.user_names |= found.names
-        if found.names & {"next", "send"} and not _is_installed(f.__globals__):
+        if found.names & {"next", "send"} and not is_installed(f.__globals__):
             self.near_next.update(found.names, f.__code__.co_freevars)
         self._add_variables(f.__globals__, found.globals)
         if not _READS_ANY_GLOBAL.isdisjoint(found.globals):
@@ -398,42 +383,8 @@ def _hidden(thing: Any, namespace: Any, slots: list[str]) -> list[Any]:
     return parts
 
 
-def _is_installed(module: Namespace) -> bool:
-    return "-packages" in str(module.get("__file__"))
-
-
-def is_alone() -> bool:
-    """Whether this is the main thread, and the others are libraries' own, as a notebook's are."""
-    main = threading.main_thread().ident
-    others = [frame for thread, frame in sys._current_frames().items() if thread != main]
-    spaces = [frame.f_globals for top in others for frame, _ in traceback.walk_stack(top)]
-    return threading.get_ident() == main and not any(
-        origin(space.get("__name__")) is Origin.USER and not _is_installed(space)
-        for space in spaces
-    )
-
-
 def _is_special(key: object) -> bool:
     return isinstance(key, str) and key.startswith("__") and key.endswith("__")
-
-
-@functools.cache
-def origin(module: object) -> Origin:
-    """Whose the module of this name is."""
-    name = str(module)
-    root = name.partition(".")[0]
-    if any(name == inert or name.startswith(inert + ".") for inert in _INERT):
-        return Origin.INERT
-    if root in _SEALED:
-        return Origin.SEALED
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    standard = root in sys.stdlib_module_names and (
-        file.startswith(_STANDARD) or not file.endswith(".py")
-    )
-    return Origin.LIBRARY if standard or root == "nn" else Origin.USER
-
-
-_LONGEST_READ = 10_000  # In bytes. `dis` is slow, so in longer code any name may be of any kind.
 
 
 class _Names(NamedTuple):

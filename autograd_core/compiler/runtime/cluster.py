@@ -14,7 +14,8 @@ from autograd_core import random
 from autograd_core.arrays.bulk import get_data
 from autograd_core.backward import deltas
 from autograd_core.calculus.transforms import Function
-from autograd_core.compiler.capture.reach import Origin, Reach, origin
+from autograd_core.compiler.capture.origins import Origin, origin
+from autograd_core.compiler.capture.reach import Reach
 from autograd_core.compiler.program import Program, compile
 from autograd_core.compiler.runtime import mean
 from autograd_core.compiler.runtime.inputs import as_floats

@@ -27,19 +27,27 @@ if cython.compiled:
     from cython.cimports.autograd_core.compiler.capture.watch import Watch
     from cython.cimports.autograd_core.support.native import (
         address_of,
+        are_finite,
         call,
         floats_of,
         integers_of,
+        is_row,
         is_table,
     )
     from cython.cimports.libc.string import memcpy
 else:
     from autograd_core.arrays.runs import Runs
     from autograd_core.compiler.capture.watch import Watch
-    from autograd_core.support.native import address_of, floats_of, integers_of, is_table
+    from autograd_core.support.native import (
+        address_of,
+        are_finite,
+        floats_of,
+        integers_of,
+        is_row,
+        is_table,
+    )
 
 _ARRAY = cython.declare(object, np.ndarray)  # C variables, which need no look-up.
-_FLOAT = cython.declare(object, np.dtype(np.float64))
 _VALUE = cython.declare(object, derive.value_task)
 _GRADIENT = cython.declare(object, derive.gradient_task)
 _LOSS = cython.declare(object, derive.loss_task)
@@ -48,7 +56,6 @@ _ROWS = cython.declare(cython.Py_ssize_t, place(Frame, "rows"))
 _COUNT = cython.declare(cython.Py_ssize_t, place(Frame, "count"))
 _RESULTS = cython.declare(cython.Py_ssize_t, place(Frame, "results"))
 _PASSED = cython.declare(cython.Py_ssize_t, place(Frame, "passed"))
-_EXPONENT = cython.declare(cython.ulonglong, 0x7FF << 52)
 # So few multiply-adds are over sooner than the GIL could change hands.
 _BRIEF = cython.declare(cython.double, 20_000)
 
@@ -90,7 +97,7 @@ class Known:
 
 @cython.cclass
 class Quick:
-    """The base of `Program`, with the methods that are called in loops. It supplies the others."""
+    """The methods of `Program` that are called in loops. It supplies their general routes."""
 
     _recorded = cython.declare(Start, visibility="public")
 
@@ -171,7 +178,7 @@ def _one_row(
         if memory.take_row(x, axes):
             direct.run(memory, 1)
             passed = int(memory.passed[0])
-        sure: cython.bint = direct.exact or _are_finite(memory.numbers, memory.slope, memory.end)
+        sure: cython.bint = direct.exact or are_finite(memory.numbers, memory.slope, memory.end)
         if passed != direct.guards or not sure:
             answer = None
         elif paired:
@@ -210,7 +217,7 @@ def many_rows(
     for i in range(len(rows)):
         if counts[i] != direct.guards:
             return None
-    if not (direct.exact or _are_finite(floats_of(results.ravel()), 0, results.size)):
+    if not (direct.exact or are_finite(floats_of(results.ravel()), 0, results.size)):
         return None
     direct.count_draws(len(rows))
     return direct.kernel.joined(results) if direct.passes else results
@@ -234,7 +241,7 @@ def backward(paths: Start | None, rows: Any, args: tuple[Any, ...]) -> Any:
     numbers: cython.p_double = floats_of(sums)
     size: cython.Py_ssize_t = direct.trainable
     mean = None
-    if not numbers[size + 1] and (direct.exact or _are_finite(numbers, 0, size)):
+    if not numbers[size + 1] and (direct.exact or are_finite(numbers, 0, size)):
         direct.weights.add_grad(sums, direct.places, 1.0 / count)
         direct.count_draws(count)
         mean = numbers[size] / count
@@ -384,7 +391,7 @@ class _Memory:
     def take_row(self, x: Any, axes: cython.Py_ssize_t) -> cython.bint:
         """Copy in a number, or a flat list or array of them, if it has so many axes."""
         if type(x) is _ARRAY:
-            if not _is_floats(x, axes, self.size):
+            if not is_row(x, axes, self.size):
                 return False
             if cython.compiled:  # NumPy's own assignment takes ten times as long.
                 step: cython.Py_ssize_t = cnp.PyArray_STRIDE(x, 0) if axes else 0
@@ -421,26 +428,3 @@ class _Memory:
             self.order = np.arange(count, dtype=np.int64)
             self.space.frame.order = address_of(self.order)
         self.words[_ROWS], self.words[_COUNT] = address_of(rows), count
-
-
-@cython.cfunc
-def _is_floats(array: Any, axes: cython.Py_ssize_t, size: cython.Py_ssize_t) -> cython.bint:
-    if cython.compiled:
-        if cnp.PyArray_DESCR(array) != cython.cast(cython.p_void, _FLOAT):
-            return False
-        return cnp.PyArray_NDIM(array) == axes and (not axes or cnp.PyArray_DIM(array, 0) == size)
-    return array.dtype is _FLOAT and array.shape == (size,) * axes
-
-
-@cython.cfunc
-def _are_finite(
-    numbers: cython.p_double, start: cython.Py_ssize_t, stop: cython.Py_ssize_t
-) -> cython.bint:
-    if cython.compiled:
-        # In this form the C compiler uses vectors: only a full exponent carries into the sign.
-        bits = cython.cast(cython.p_ulonglong, numbers)
-        carried: cython.ulonglong = 0
-        for i in range(start, stop):
-            carried |= (bits[i] & _EXPONENT) + _EXPONENT // 0x7FF
-        return not carried >> 63
-    return bool(np.isfinite(numbers[start:stop]).all())

@@ -1,5 +1,7 @@
 """The short cuts give what the general route gives, for whatever they are handed."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -40,6 +42,9 @@ def test_a_clean_batch_takes_the_short_cut_and_follows_the_weights(monkeypatch):
         f.taken(0)
         f.w[count % 12].data += 1
         assert_allclose(f.taken(program.backward(ROWS[:count])), f.by_hand(ROWS[:count]))
+    stored = pickle.loads(pickle.dumps(ROWS))  # Its dtype is another object.
+    stored.flags.writeable = False
+    assert_allclose(f.taken(program.backward(stored)), f.by_hand(ROWS))
     many = np.tile(ROWS, (1000, 1))  # Enough for two threads.
     assert_allclose(f.taken(program.backward(many)), f.by_hand(ROWS))
 
@@ -93,6 +98,7 @@ def test_one_row_may_have_any_strides_but_not_any_shape():
     program = ac.compile(lambda x: x[0] - 2 * x[2], np.zeros(3))
     program(np.zeros(3))
     assert program(np.arange(9.0)[::-4]) == 8
+    assert program(np.array([9, 0, 4], ">f8")) == 1
     assert program(np.broadcast_to(1.0, 3)) == -1
     assert program(np.ones((1, 3))).tolist() == [-1]
     with pytest.raises(ValueError, match="recorded on 3 inputs"):
