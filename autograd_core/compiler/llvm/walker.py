@@ -81,7 +81,7 @@ class WalkWriter:
         # The slots hold each node's number, then each one's delta, then each edge's slope.
         self.layout = Layout(Lookups(model.places), 1, 1)
         self.layout.reserve(2 * len(graph) + 1 + len(self._sources))
-        self.work = 100 * len(self._nodes)
+        self.work = 100 * len(self._nodes) + len(graph)
         self._write(pointer(counter))
 
     def _write(self, counter: str) -> None:

@@ -106,3 +106,13 @@ def test_a_long_function_sees_its_globals_change():
     before, namespace["scale"] = program(0.5), 2.0
     assert program(0.5) == 2 * before
     assert STANDS in str(program)
+
+
+def test_a_result_may_need_none_of_the_ops():
+    def f(x):
+        tangle(x)
+        return x[1]
+
+    program = ac.compile(f, ROWS[0])
+    assert_eager(program, f)
+    assert walks(program)
