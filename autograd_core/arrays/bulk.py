@@ -17,13 +17,13 @@ from autograd_core.backward import WALKING
 if not cython.compiled:
     from autograd_core.arrays.runs import Run, Runs, cut
     from autograd_core.backward import new_stamp
-    from autograd_core.support.native import integers_of
+    from autograd_core.support.native import floats_of, integers_of, new_array
     from autograd_core.value import Value
 else:
     from cython.cimports.autograd_core.arrays.runs import PackedRun, Run, Runs, cut
     from cython.cimports.autograd_core.backward import new_stamp
     from cython.cimports.autograd_core.support.blocks import Block, Seat
-    from cython.cimports.autograd_core.support.native import integers_of
+    from cython.cimports.autograd_core.support.native import floats_of, integers_of, new_array
     from cython.cimports.autograd_core.value import Value
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
@@ -164,7 +164,9 @@ def _loose(runs: list[Run]) -> list[Any]:
 def _checked(source: ArrayLike, count: cython.Py_ssize_t) -> Any:
     """The numbers as `Runs` wants them: one, or `count`."""
     if type(source) is float:  # The usual way to clear gradients.
-        return np.array((source,))
+        lone = new_array(1, False)
+        floats_of(lone)[0] = source
+        return lone
     numbers = np.asarray(source)
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"Values hold real numbers, got an array of {numbers.dtype}")

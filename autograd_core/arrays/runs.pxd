@@ -1,7 +1,7 @@
 cimport cython
 
 from autograd_core.support.blocks cimport Block, Seat
-from autograd_core.support.native cimport floats_of, integers_of
+from autograd_core.support.native cimport floats_of, integers_of, new_array
 from autograd_core.value cimport Value, data_of, note_access
 
 

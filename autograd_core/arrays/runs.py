@@ -19,13 +19,14 @@ if cython.compiled:
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
 else:  # The compiled build gets these from runs.pxd.
-    from autograd_core.support.native import floats_of, integers_of
+    from autograd_core.support.native import floats_of, integers_of, new_array
     from autograd_core.value import Value, data_of, note_access
 
     if TYPE_CHECKING:
         from autograd_core.support.blocks import Block, Seat
 
 SHORTEST = 8  # Fewer packed values than this are quicker to visit.
+_NONE = cython.declare(list, [])
 _STRIDE = cython.declare(cython.Py_ssize_t, 64)  # How many addresses are compared at a time.
 
 
@@ -109,7 +110,7 @@ class Runs:
                 return None
             reached[packed.block] = packed.offset + packed.size
         note_access("writes .data")
-        table = np.empty(5 * len(self.runs), np.int64)
+        table = new_array(5 * len(self.runs), True)
         if cython.compiled:
             words: cython.p_Py_ssize_t = integers_of(table)
             for packed in self.runs:
@@ -262,20 +263,23 @@ def cut(items: list[Any]) -> list[Run]:
             if size >= shortest:
                 seat: Seat = cython.cast(Value, items[i])._seat
                 run: PackedRun = PackedRun.__new__(PackedRun)
-                run.block, run.offset, run.size, run.loose = seat.block, seat.index, size, []
-                _add_loose(runs, items[done:i])
+                run.block, run.offset, run.size, run.loose = seat.block, seat.index, size, _NONE
+                _add_loose(runs, items, done, i)
                 runs.append(run)
                 done = i + size
             i += max(size, 1)
-    _add_loose(runs, items[done:])
+    _add_loose(runs, items, done, len(items))
     return runs
 
 
 @cython.cfunc
-def _add_loose(runs: list[Run], items: list[Any]) -> cython.void:
-    if items:
+def _add_loose(
+    runs: list[Run], items: list[Any], start: cython.Py_ssize_t, stop: cython.Py_ssize_t
+) -> cython.void:
+    if start < stop:
         run: Run = Run.__new__(Run)
-        run.loose, run.size = items, len(items)
+        run.loose = items[start:stop]
+        run.size = len(run.loose)
         runs.append(run)
 
 

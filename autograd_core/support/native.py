@@ -50,6 +50,15 @@ def are_finite(
     return bool(np.isfinite(numbers[start:stop]).all())
 
 
+def new_array(size: cython.Py_ssize_t, whole: cython.bint) -> Any:
+    """`np.empty`, of int64 if `whole` and otherwise of float64."""
+    if cython.compiled:
+        length: cnp.npy_intp = size
+        kind = cnp.NPY_INT64 if whole else cnp.NPY_DOUBLE
+        return cnp.PyArray_SimpleNew(1, cython.address(length), kind)
+    return np.empty(size, np.int64 if whole else np.float64)
+
+
 def start_of(array: Any) -> cython.p_void:
     """Where a C-ordered array's items are, for as long as it lives. Plain Python gets a view."""
     if cython.compiled:

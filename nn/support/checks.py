@@ -16,7 +16,9 @@ def count(name: str, number: Any, least: int = 1) -> int:
 
 def amount(name: str, number: Any, below: float = math.inf) -> float:
     """A real number from 0 up to, but not including, `below`."""
-    if not isinstance(number, (float, numbers.Real)):  # The first is far quicker to tell.
+    if type(number) is float and 0 <= number < below:  # Each step of an optimiser comes here.
+        return number
+    if not isinstance(number, numbers.Real):
         raise TypeError(f"{name} must be a number, got {number!r:.60}")
     if not 0 <= float(number) < below:
         limit = "finite" if below == math.inf else f"below {below:g}"

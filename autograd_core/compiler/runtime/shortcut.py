@@ -33,6 +33,7 @@ if cython.compiled:
         integers_of,
         is_row,
         is_table,
+        new_array,
     )
     from cython.cimports.libc.string import memcpy
 else:
@@ -414,9 +415,8 @@ class _Memory:
     def copy_from(self, first: cython.Py_ssize_t) -> Any:
         """A new array of the results from this one on."""
         if cython.compiled:
-            size: cnp.npy_intp = self.columns - first
-            array = cnp.PyArray_SimpleNew(1, cython.address(size), cnp.NPY_DOUBLE)
-            memcpy(cnp.PyArray_DATA(array), self.numbers + first, 8 * size)
+            array = new_array(self.columns - first, False)
+            memcpy(cnp.PyArray_DATA(array), self.numbers + first, 8 * (self.columns - first))
             return array
         return self.space.results[first:].copy()
 

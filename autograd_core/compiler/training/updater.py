@@ -33,12 +33,18 @@ if cython.compiled:
     from cython.cimports.autograd_core.arrays.runs import Runs
     from cython.cimports.autograd_core.compiler.capture.watch import Watch
     from cython.cimports.autograd_core.modes import current
-    from cython.cimports.autograd_core.support.native import address_of, call, floats_of, is_table
+    from cython.cimports.autograd_core.support.native import (
+        address_of,
+        call,
+        floats_of,
+        is_table,
+        new_array,
+    )
 else:
     from autograd_core.arrays.runs import Runs
     from autograd_core.compiler.capture.watch import Watch
     from autograd_core.modes import current
-    from autograd_core.support.native import address_of, floats_of, is_table
+    from autograd_core.support.native import address_of, floats_of, is_table, new_array
 
 _TRIED = 4096  # A trial step takes about so many of the weights.
 _NO_SETTINGS = np.empty((0, 0))
@@ -80,7 +86,7 @@ class Updater:
     ) -> None:
         """Move each weight by one step of the rule, from its `.grad`."""
         global _credit
-        runs = Runs(weights)
+        runs = cython.declare(Runs, Runs(weights))
         if settings is None and max_norm is None and is_table(state, runs.size):
             table = _NO_SETTINGS
         else:
@@ -143,13 +149,14 @@ def _run_on(native: RuleLoop, data: Floats, grad: Floats, *others: Any) -> None:
     _run(native, np.array(span, np.int64), *others)
 
 
-def _run(native: RuleLoop, spans: Any, state: Floats, table: Floats, rate: Any, step: Any) -> None:
+@cython.ccall
+def _run(native: RuleLoop, spans: Any, state: Floats, table: Floats, rate: Any, step: Any) -> Any:
     """Update, in place, the state and the weights that `Runs.spans` describes."""
     size: cython.Py_ssize_t = state.shape[1]
     shares: cython.Py_ssize_t = 2 * size // costs.SHARED_UPDATE
     shares = 1 if shares < 2 else min(shares, threads.get_threads())
     width: cython.Py_ssize_t = len(FRAME)
-    frames = np.empty(shares * width)
+    frames = new_array(shares * width, False)
     words: cython.p_double = floats_of(frames)
     for share in range(shares):
         at = share * width
