@@ -122,7 +122,7 @@ class BlockWriter:
         for nodes, sources in block:
             made.append(self._step(nodes, [operand(x) for x in sources], trip))
             if nodes[0] in self.slots:
-                self.lanes.store(made[-1], self._address(*self._locate(nodes), trip))
+                self.lanes.overwrite(made[-1], self._address(*self._locate(nodes), trip))
         return made
 
     def _only_last(self, nodes: Sequence[int]) -> bool:

@@ -69,6 +69,10 @@ class Lanes:
     def store(self, value: str, base: str, offset: Int = 0) -> None:
         self.f.store(self.number(value), base, offset, self.real)
 
+    def overwrite(self, value: str, base: str, offset: Int = 0) -> None:
+        """`store`, where some lanes may keep what they held. A masked store is slow on AMD."""
+        self.f.store(self.number(value), base, offset, f"volatile {self.real}")
+
     def first(self, count: Int) -> Mask:
         """The mask of the first `count` lanes."""
         if self.width == 1:

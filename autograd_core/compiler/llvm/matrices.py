@@ -7,21 +7,24 @@ or the rows are being summed over, across the matrix.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import repeat
 
 from autograd_core import ops
 from autograd_core.compiler.graph import View
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
+from autograd_core.compiler.llvm.transposing import sums_of, transpose
 from autograd_core.compiler.passes.products import ALIGNMENT, padded
 
 _MOST_ROWS = 8  # Each row of a panel takes an address register.
 _THIN = 4  # An outer product with so few rows does not repay transposing its other vector.
+_BAND = 32  # The columns of an outer product that are transposed at once, to stay in the cache.
+_BAND_PITCH = _BAND + ALIGNMENT  # An odd number of cache lines, so as to use all sets.
 
 
-def room(length: int) -> int:
-    """The room for a vector in the scratch: an odd number of cache lines, so as to use all sets."""
-    return padded(length) | ALIGNMENT
+def scratch_size(view: View, tile: int) -> int:
+    """The room that a kernel needs to work in."""
+    return padded(max(view.rows, view.columns)) if tile == 1 else tile * _BAND_PITCH
 
 
 @dataclass
@@ -47,16 +50,23 @@ class _Panel:
         if self.adds is not None and self.depth != 1:
             for cell in cells:  # Another core may have read the gradient last: ask for it early.
                 f.prefetch(cell, to_write=True)
-        with f.loop(self.depth) as loop:
-            line = f.at(self.vectors(loop.index), column)
+
+        def factors(k: Int) -> Iterator[tuple[str, str]]:
+            line, along = f.at(self.vectors(k), column), f.mul(k, self.stride)
             vectors = [lanes.load(line, j) for j in columns]
-            along = f.mul(loop.index, self.stride)
-            sums = [[loop.carry(lanes.real, "zeroinitializer") for _ in columns] for _ in rows]
-            for base, totals in zip(scalars, sums, strict=True):
-                scalar = lanes.broadcast(base, along)
-                for vector, total in zip(vectors, totals, strict=True):
-                    loop.update(total, _multiply_add(lanes, scalar, vector, total, self.depth))
-        results = list(zip(chain.from_iterable(sums), cells, strict=True))
+            if self.stride > 1:  # The processor would not foresee the next panel's scalars.
+                f.prefetch(f.at(scalars[-1], f.add(along, ALIGNMENT)), to_write=False)
+            for base in scalars:
+                yield from zip(repeat(lanes.broadcast(base, along)), vectors)
+
+        # On AMD, a panel that starts by clearing its registers loses 25 cycles.
+        firsts = [lanes.apply(ops.multiply, a, b) for a, b in factors(0)]
+        firsts = [lanes.apply(ops.add, first, lanes.constant(0.0)) for first in firsts]  # No -0.
+        with f.loop(self.depth, 1) as loop:
+            sums = [loop.carry(lanes.real, first) for first in firsts]
+            for (a, b), total in zip(factors(loop.index), sums, strict=True):
+                loop.update(total, _multiply_add(lanes, a, b, total, self.depth))
+        results = list(zip(sums, cells, strict=True))
         if self.adds is None:
             for total, address in results:
                 lanes.store(total, address)
@@ -138,8 +148,11 @@ class Matrices:
             vectors=lambda k: f.at("%slots", f.load("%table", k)),
             target=lambda i: f.at("%out", f.mul(i, self.tile)),
         )
+        breadths = {self.breadth, 1}
+        if view.rows <= self._height(2 * self.breadth):  # So few sums would each wait for itself.
+            breadths.add(2 * self.breadth)
         done: Int = 0
-        for breadth in sorted({min(self.breadth, self.tile // self.width), 1}, reverse=True):
+        for breadth in sorted({min(x, self.tile // self.width) for x in breadths}, reverse=True):
             span = breadth * self.width
             with f.loop(f.sub("%count", span - self.width), done, span) as loop:
                 for row, height in _parts(f, view.rows, self._height(breadth)):
@@ -150,7 +163,7 @@ class Matrices:
 
     def _product_across_rows(self, lanes: Lanes, view: View) -> None:
         f = lanes.f
-        self.gather(f, "%slots", "%table", view.columns, "%scratch", 1)
+        _gather(f, "%table", view.columns)
         panel = _Panel(
             lanes,
             view.columns,
@@ -164,7 +177,7 @@ class Matrices:
 
     def _product_across_columns(self, lanes: Lanes, view: View) -> None:
         f = lanes.f
-        self.gather(f, "%slots", "%table", view.columns, "%scratch", 1)
+        _gather(f, "%table", view.columns)
         whole, extra = view.columns - view.columns % self.width, view.columns % self.width
         for first, height in _parts(f, view.rows, _MOST_ROWS):
             rows = [f.add(first, i) for i in range(height)]
@@ -193,7 +206,9 @@ class Matrices:
         )
         if lanes is None:
             return name
-        if self.tile > 1 and view.rows <= _THIN:
+        if self.tile == 1:
+            self._outer_of_one_row(lanes, view)
+        elif view.rows <= _THIN:
             self._outer_across_data(lanes, view)
         else:
             self._outer_across_columns(lanes, view)
@@ -221,98 +236,54 @@ class Matrices:
                     loop.update(total, lanes.intrinsic("fmuladd", x, y, total))
             cell = f.at("%matrix", f.add(f.mul(row.index, view.row_stride), column.index))
             before = f.select("%adds", lanes.real, lanes.load(cell), zero)
-            lanes.store(lanes.apply(ops.add, before, _sums_of(lanes, sums)), cell)
+            lanes.store(lanes.apply(ops.add, before, sums_of(lanes, sums)), cell)
 
     def _outer_across_columns(self, lanes: Lanes, view: View) -> None:
-        f, pitch = lanes.f, room(view.columns)
-        self.gather(f, "%slots", "%right", view.columns, "%scratch", "%count")
-        panel = _Panel(
-            lanes,
-            "%count" if self.tile > 1 else 1,
-            scalars=lambda i: f.at("%slots", f.load("%left", i)),
-            stride=1,
-            vectors=lambda k: f.at("%scratch", f.mul(k, pitch)),
-            target=lambda i: f.at("%matrix", f.mul(i, view.row_stride)),
-            adds="%adds",
-        )
-        vectors = -(-view.columns // self.width)
+        columns, span = padded(view.columns, self.width), self.breadth * self.width
+        whole = columns - columns % span
+        for strips in range(0, whole, span), range(whole, columns, columns % span or 1):
+            if strips:
+                self._outer_in_bands(lanes, view, strips)
+
+    def _outer_in_bands(self, lanes: Lanes, view: View, strips: range) -> None:
+        """Compute the strips of columns that start at these, and are each one panel broad."""
+        f, span, breadth = lanes.f, strips.step, strips.step // self.width
+        with f.loop(strips.stop, strips.start, _BAND) as band:
+            size = f.min(f.sub(strips.stop, band.index), _BAND)
+            with f.loop(size, step=span) as strip:
+                first, out = f.add(band.index, strip.index), f.at("%scratch", strip.index)
+                picks = [f.min(f.add(first, j), view.columns - 1) for j in range(span)]
+                lines = [f.at("%slots", f.load("%right", pick)) for pick in picks]
+                transpose(f, lines, "%count", out, _BAND_PITCH)
+            panel = _outer_panel(lanes, view, "%count", band.index)
+            for row, height in _parts(f, view.rows, self._height(breadth)):
+                with f.loop(size, step=span) as strip:
+                    panel.write(row, height, strip.index, breadth)
+
+    def _outer_of_one_row(self, lanes: Lanes, view: View) -> None:
+        f, vectors = lanes.f, -(-view.columns // self.width)
+        _gather(f, "%right", view.columns)
+        panel = _outer_panel(lanes, view, 1, 0)
         for row, height in _parts(f, view.rows, self._height(min(vectors, self.breadth))):
             for vector, breadth in _parts(f, vectors, self.breadth):
                 panel.write(row, height, f.mul(vector, self.width), breadth)
 
-    def gather(self, f: Function, slots: str, table: str, size: int, out: str, rows: Int) -> None:
-        """Copy a vector out of its slots, so that each row of data has it in one padded line."""
-        if self.tile > 1:
-            whole = f.let(f"and i64 {f.add(rows, self.width - 1)}, {-self.width}")
-            self.transpose(f, slots, table, 1, size, whole, out, room(size))
-            return
-        with f.loop(size) as loop:
-            f.store(f.load(slots, f.load(table, loop.index)), out, loop.index)
 
-    def transpose(
-        self,
-        f: Function,
-        source: str,
-        table: str,
-        scale: int,
-        lines: Int,
-        length: Int,
-        out: str,
-        pitch: int,
-    ) -> None:
-        """`out[j * pitch + i] = source[table[i] * scale + j]`, for `lines` i and `length` j.
-
-        It reads nothing else, but writes whole vectors: the last line is repeated to fill them.
-        """
-        name, lanes = self._define(
-            ["transpose"],
-            "ptr %source, ptr %table, i64 %scale, i64 %lines, i64 %length, ptr %out, i64 %pitch",
-        )
-        if lanes is not None:
-            _write_transpose(lanes)
-        numbers = [f"i64 {number}" for number in (scale, lines, length)]
-        f.call(name, f"ptr {source}", f"ptr {table}", *numbers, f"ptr {out}", f"i64 {pitch}")
+def _outer_panel(lanes: Lanes, view: View, depth: Int, column: Int) -> _Panel:
+    """For the matrix from this column on, whose part of `right` is in lines of the scratch."""
+    f = lanes.f
+    return _Panel(
+        lanes,
+        depth,
+        scalars=lambda i: f.at("%slots", f.load("%left", i)),
+        stride=1,
+        vectors=lambda k: f.at("%scratch", f.mul(k, _BAND_PITCH)),
+        target=lambda i: f.at("%matrix", f.add(f.mul(i, view.row_stride), column)),
+        adds="%adds",
+    )
 
 
-def _write_transpose(lanes: Lanes) -> None:
-    f, width = lanes.f, lanes.width
-    last, whole = f.sub("%lines", 1), f.let(f"and i64 %length, {-width}")
-
-    def write(square: list[str], across: Int) -> None:
-        span = 1
-        while span < width:  # Exchange ever larger off-diagonal blocks.
-            for i in range(width):
-                if not i & span:
-                    square[i], square[i + span] = _exchanged(
-                        lanes, square[i], square[i + span], span
-                    )
-            span *= 2
-        address = f.at("%out", f.add(f.mul(across, "%pitch"), down.index))
-        for vector in square:
-            lanes.store(vector, address)
-            address = f.at(address, "%pitch")
-
-    with f.loop("%lines", step=width) as down:
-        picks = [f.load("%table", f.min(f.add(down.index, i), last)) for i in range(width)]
-        lines = [f.at("%source", f.mul(pick, "%scale")) for pick in picks]
-        with f.loop(whole, step=width) as across:
-            write([lanes.load(start, across.index) for start in lines], across.index)
-        with f.when(f.test(whole, "ne", "%length")):
-            mask = lanes.first(f.sub("%length", whole))
-            write([lanes.load_first(f.at(start, whole), mask) for start in lines], whole)
-
-
-def _exchanged(lanes: Lanes, a: str, b: str, span: int) -> tuple[str, str]:
-    """Two vectors, once the odd runs of `span` lanes in one have changed places with the even."""
-    keep = [lanes.width + j - span if j & span else j for j in range(lanes.width)]
-    return lanes.shuffle(a, b, keep), lanes.shuffle(a, b, [j + span for j in keep])
-
-
-def _sums_of(lanes: Lanes, vectors: list[str]) -> str:
-    """The sum of each vector's lanes, side by side."""
-    span = 1
-    while len(vectors) > 1:
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [lanes.apply(ops.add, *_exchanged(lanes, a, b, span)) for a, b in pairs]
-        span *= 2
-    return vectors[0]
+def _gather(f: Function, table: str, size: int) -> None:
+    """Copy one row's vector from its slots to the scratch."""
+    with f.loop(size) as loop:
+        f.store(f.load("%slots", f.load(table, loop.index)), "%scratch", loop.index)

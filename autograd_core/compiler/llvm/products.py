@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from autograd_core.compiler.graph import PRODUCT, WEIGHTS
 from autograd_core.compiler.llvm.ir import Function, Module
 from autograd_core.compiler.llvm.lookups import clear
-from autograd_core.compiler.llvm.matrices import Matrices, room
+from autograd_core.compiler.llvm.matrices import Matrices, scratch_size
 from autograd_core.compiler.llvm.memory import Layout
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.products import ALIGNMENT
@@ -21,7 +21,7 @@ class ProductsWriter:
         graph = schedule.graph
         work = [(graph.details[node], schedule.uses.get(node, 1)) for node in graph.nodes(PRODUCT)]
         work += [(outer.view, outer.uses) for outer in schedule.outers]
-        sizes = [room(max(view.rows, view.columns)) * self._tile(uses) for view, uses in work]
+        sizes = [scratch_size(view, self._tile(uses)) for view, uses in work]
         self._scratch = layout.reserve(max(sizes, default=0))
         self._lookups, self._uncleared = layout.lookups, set[int]()
 

@@ -9,14 +9,14 @@ from autograd_core.compiler.graph import LOOP, PRODUCT, WEIGHTS
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.lookups import Lookups
-from autograd_core.compiler.llvm.matrices import Matrices
 from autograd_core.compiler.llvm.memory import Layout, Memory
 from autograd_core.compiler.llvm.products import ProductsWriter
 from autograd_core.compiler.llvm.stages import MEMORY, StagesWriter
+from autograd_core.compiler.llvm.transposing import transpose
 from autograd_core.compiler.passes.derive import Task
+from autograd_core.compiler.passes.overwriting import InPlaceSchedule
 from autograd_core.compiler.passes.packing import PackedSchedule
 from autograd_core.compiler.passes.products import ALIGNMENT, Model
-from autograd_core.compiler.passes.schedule import Schedule
 
 
 class Frame(ctypes.Structure):
@@ -44,8 +44,7 @@ class Frame(ctypes.Structure):
 
 _PART_PARAMETERS = ", ".join([*MEMORY, "i64 %count", "i1 %later"])  # Later than the first tile.
 _FUNCTION_CALLS = 24  # LLVM's time per instruction grows with the size of a function.
-_TILE_VECTORS = 4  # Registers of rows in a tile, to spread the cost of adding to a gradient.
-_LARGE_MATRIX = 4096  # One whose gradient outgrows the nearest cache has tiles twice as long.
+_TILE_VECTORS = 8  # Registers of rows in a tile, to spread the cost of adding to a gradient.
 _TILE_WORDS = 1 << 20  # A tile shrinks until its slots fit this.
 
 
@@ -55,7 +54,7 @@ class RowsWriter:
     def __init__(self, module: Module, model: Model, task: Task, wide: bool) -> None:
         self.module, self.model, self.task = module, model, task
         self.schedule = schedule = (
-            Schedule(task) if wide else PackedSchedule(task, module.target.width)
+            InPlaceSchedule(task) if wide else PackedSchedule(task, module.target.width)
         )
         graph = schedule.graph
         views = [graph.details[node] for node in graph.nodes(PRODUCT)]
@@ -64,11 +63,10 @@ class RowsWriter:
         # one register's work then fills the time that another's waits.
         self.width = self.tile = ALIGNMENT if wide else 1
         if wide and views and self._arrays <= {WEIGHTS}:  # An array has one vector's lanes.
-            large = any(view.rows * view.columns > _LARGE_MATRIX for view, _, _ in task.outers)
-            self.tile = max(_TILE_VECTORS * (1 + large) * module.target.width, self.width)
+            # Slots that are an odd number of cache lines apart use all the sets of the cache.
+            self.tile += _TILE_VECTORS * module.target.width
             while self.tile > self.width and self.tile * schedule.size > _TILE_WORDS:
-                self.tile //= 2
-        self.matrices = Matrices(module, self.tile)
+                self.tile -= 2 * ALIGNMENT
         self.layout = Layout(Lookups(model.places), self.width, self.tile)
         self.layout.reserve(schedule.size * self.tile)
         if task.sums and WEIGHTS in self._arrays:
@@ -141,11 +139,14 @@ class RowsWriter:
 
     def _read_inputs(self, f: Function, order: str, count: Int) -> None:
         inputs = self.task.inputs
-        if self.tile > 1:
-            self.matrices.transpose(f, "%rows", order, inputs, count, inputs, "%slots", self.tile)
+        if self.tile == 1:
+            copy_words(f, "%slots", f.at("%rows", f.mul(f.load(order), inputs)), inputs)
             return
-        row = f.at("%rows", f.mul(f.load(order), inputs))
-        copy_words(f, "%slots", row, inputs)
+        last = f.sub(count, 1)  # That row is repeated to fill a vector.
+        with f.loop(count, step=self.width) as vector:
+            picks = [f.load(order, f.min(f.add(vector.index, i), last)) for i in range(self.width)]
+            rows = [f.at("%rows", f.mul(pick, inputs)) for pick in picks]
+            transpose(f, rows, inputs, f.at("%slots", vector.index), self.tile)
 
     def _prefetch_next_tile(self, f: Function, order: str, left: Int) -> None:
         with f.loop(f.min(left, 2 * self.tile), self.tile) as each:

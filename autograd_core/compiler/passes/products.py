@@ -23,6 +23,7 @@ ALIGNMENT = 8  # Numbers in a cache line and in the widest vector.
 _FEWEST_TERMS = 3  # A shorter sum must round as it does eagerly.
 _FEWEST_ENTRIES = {WEIGHT: 16, CONSTANT: 64}  # A smaller matrix is quicker as scalar code.
 _NEAREST_CACHE = 4096  # In numbers.
+_LONG_ROW = 128
 
 _Nodes = tuple[int, ...]
 
@@ -197,8 +198,9 @@ class _Layout:
     def _allot(self, rows: int, columns: int) -> tuple[View, NDArray[np.intp]]:
         """Room for a matrix, whichever way round needs less padding."""
         down, across = self._pitch(columns, rows), self._pitch(rows, columns)
-        # One that outgrows the cache goes row by row if it can, as products read it so.
-        allowance = 1.1 if rows * columns > 8 * _NEAREST_CACHE else 1
+        # One with long rows goes row by row if it can. Otherwise a product would take a cache line
+        # for each column, and have lost them all by the time it came back for the next rows.
+        allowance = 1.1 if columns > _LONG_ROW else 1
         if down * columns * allowance <= across * rows:
             size, strides = padded(down * columns), (1, down)
         else:

@@ -91,11 +91,7 @@ class StepsWriter:
     def __init__(
         self, writer: rows.RowsWriter, update: Update, shares: Shares, partly: bool
     ) -> None:
-        self.module, self.lookups, self.row_width = (
-            writer.module,
-            writer.layout.lookups,
-            writer.width,
-        )
+        self.module, self.lookups = writer.module, writer.layout.lookups
         self.size, self.pitch = writer.model.trainable, len(writer.model.buffer)
         self.update, self.shares, self.partly = update, shares.weights, partly
         self.gradients = shares.rows
@@ -144,7 +140,7 @@ class StepsWriter:
         first, count = self._batch(f)
         with f.when(f.test("%share", "sge", self.gradients)):
             f.leave()
-        start, stop = self._portion(f, self.gradients, count, self.row_width)
+        start, stop = self._portion(f, self.gradients, count, self.module.target.width)
         frame = f.at("%frames", f.mul("%share", SPACING))
         for name in "order", "positions":
             f.store(f.at(f"%{name}", f.add(first, start)), frame, ir.place(rows.Frame, name), "ptr")
@@ -252,8 +248,7 @@ class StepsWriter:
             new = [lanes.number(values[node]) for node in results]
             for array, before, after in zip(arrays, old, new, strict=False):
                 kept = self._trained(lanes, place, after, before) if self.partly else after
-                # Unless it is volatile, that becomes a masked store, which is slow on AMD.
-                f.store(kept, array, place, f"volatile {lanes.real}")
+                lanes.overwrite(kept, array, place)
             return self._trained(lanes, place, reduce(partial(lanes.apply, ops.add), new[::-1]))
 
         # The sum of the results is finite only if they all are. Should finite ones overflow in it,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from autograd_core import ops
 from autograd_core.compiler.graph import READ, Graph
-from autograd_core.compiler.llvm.matrices import Matrices
 from autograd_core.compiler.llvm.memory import Memory, Register, Spread
+from autograd_core.compiler.llvm.transposing import transpose
 from autograd_core.compiler.passes.products import padded
 
 _SHORTEST = 4
@@ -52,15 +52,14 @@ def read_line(memory: Memory, line: Line, index: str, place: int) -> str:
     """The address of a vector for each entry, given each lane's index of the one at `place`."""
     lanes, f, size = memory.lanes, memory.f, len(line.offsets)
     buffer = f.once(f"alloca {lanes.real}, i64 {padded(size)} ; {f.fresh()}")
-    starts = f.once(f"alloca i64, i64 {lanes.width} ; {f.fresh()}")
     table, length = memory.extent(READ, line.table)
     firsts = lanes.apply(ops.subtract, index, lanes.constant(place))
     room, inside = f.max(f.sub(length, size - 1), 0), "true"
-    for lane in range(lanes.width):
-        f.store(first := f.whole(lanes.lane(firsts, lane)), starts, lane)
-        inside = f.let(f"and i1 {inside}, {f.test(first, 'ult', room)}")
+    starts = [f.whole(lanes.lane(firsts, lane)) for lane in range(lanes.width)]
+    for start in starts:
+        inside = f.let(f"and i1 {inside}, {f.test(start, 'ult', room)}")
     with f.when(inside):
-        Matrices(f.module, 1).transpose(f, table, starts, 1, lanes.width, size, buffer, lanes.width)
+        transpose(f, [f.at(table, start) for start in starts], size, buffer, lanes.width)
     with f.loop(f.select(inside, "i64", 0, size)) as each:
         later = Register(lanes.apply(ops.add, firsts, lanes.splat(f.real(each.index))), Spread.ANY)
         lanes.store(
