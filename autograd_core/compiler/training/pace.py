@@ -7,6 +7,7 @@ cores share a cache, and five times as long once the host of a virtual machine h
 import math
 
 _WINDOW = 0.003  # The least time to judge by. A core that has slept takes as long to speed up.
+_HOPELESS = 1.5  # Unless a trial starts so many times as slow as one thread is.
 _LONGEST_REST = 16  # In windows, before the other threads are given a new trial.
 
 
@@ -21,16 +22,20 @@ class Pace:
         self._rest = 1
 
     @property
-    def stretches(self) -> int:
+    def stretches(self) -> float:
         """How many to make before the next look. Once a choice has held, looks can be rarer."""
-        return 4 if self.shared and self._windows > 1 and self._rest == 1 else 1
+        if not self.shared:
+            return 1
+        return 0.25 if self._rest > 1 else 4 if self._windows > 1 else 1
 
     def note(self, seconds: float, steps: int) -> None:
         """Take in how long a stretch took."""
         self._seconds, self._steps = self._seconds + seconds, self._steps + steps
-        if self._seconds < _WINDOW:
+        step = self._seconds / self._steps
+        hopeless = self.shared and self._rest > 1 and step > _HOPELESS * self._alone
+        if self._seconds < _WINDOW and not hopeless:
             return
-        step, self._seconds, self._steps = self._seconds / self._steps, 0.0, 0
+        self._seconds, self._steps = 0.0, 0
         self._windows += 1
         if not self.shared:
             self._alone = step
@@ -39,5 +44,5 @@ class Pace:
                 self._rest = min(2 * self._rest, _LONGEST_REST)
         elif step <= self._alone:
             self._rest = 1
-        elif self._windows > 1:
+        elif self._windows > 1 or hopeless:
             self.shared, self._windows = False, 0

@@ -1,6 +1,7 @@
 """The buffers of a descent, laid out as its native loop needs them, and the calls of that loop."""
 
 import ctypes
+import math
 import time
 from typing import Any, Protocol
 
@@ -157,7 +158,7 @@ class Trainer:
             return self._call(arrays, count, steps_before, workers)
         done = 0
         while done < count:
-            steps = min(self._pace.stretches * self._steps_a_stretch, count - done)
+            steps = min(math.ceil(self._pace.stretches * self._steps_a_stretch), count - done)
             rest = arrays | {name: arrays[name][done:] for name in ("bounds", "rates", "losses")}
             start = time.perf_counter()
             good = self._call(rest, steps, steps_before + done, workers if self._pace.shared else 1)

@@ -82,6 +82,16 @@ def test_one_thread_takes_over_while_that_is_quicker(together, mostly, calls, th
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize(("together", "longest"), [(1.4, 1000), (2.0, 100)])
+def test_a_hopeless_trial_of_the_threads_ends_at_once(together, longest):
+    pace, trials = trainer.Pace(), [0]
+    for _ in range(200):
+        steps = pace.stretches * 400
+        trials[-1:] = [trials[-1] + steps] if pace.shared else [trials[-1], 0]
+        pace.note(steps * 5e-6 * (together if pace.shared else 1), steps)
+    assert max(trials[1:]) == longest
+
+
 def sparse_model(rows):
     """Two tables with a matrix between them, one lone weight, and the loss of a pair of indices."""
     rng = np.random.default_rng(0)
