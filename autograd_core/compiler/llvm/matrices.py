@@ -149,7 +149,7 @@ class Matrices:
             target=lambda i: f.at("%out", f.mul(i, self.tile)),
         )
         breadths = {self.breadth, 1}
-        if view.rows <= self._height(2 * self.breadth):  # So few sums would each wait for itself.
+        if view.rows <= 2:  # In a panel of so few sums, each would wait for its last term.
             breadths.add(2 * self.breadth)
         done: Int = 0
         for breadth in sorted({min(x, self.tile // self.width) for x in breadths}, reverse=True):
