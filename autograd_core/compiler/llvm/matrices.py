@@ -32,7 +32,7 @@ class _Panel:
     """`target(i)[j] = sum(scalars(i)[k * stride] * vectors(k)[j] for k in range(depth))`."""
 
     lanes: Lanes
-    depth: Int
+    depth: Int  # At least 1.
     scalars: Callable[[Int], str]
     stride: int
     vectors: Callable[[Int], str]
