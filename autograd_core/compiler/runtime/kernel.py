@@ -105,12 +105,7 @@ class Kernel:
         self.code = jit.Code(str(module), target)
         self.function, self.start = self.code.function("rows"), self.code.address("rows")
         writer.layout.referenced.append(module.arrays)
-        self.model, self.layout, self.work, self.tile = (
-            model,
-            writer.layout,
-            writer.work,
-            writer.tile,
-        )
+        self.model, self.layout, self.work = model, writer.layout, writer.work
         self.inputs, self.columns, self.adds_up = task.inputs, task.columns, bool(task.sums)
         self.passes, self.transposed, self.exact = task.passes, task.transposed, task.exact
         self.slopes = task.slopes
@@ -173,10 +168,11 @@ class Kernel:
 
     def _run(self, rows: Floats, order: Indices, given: Given, **out: Floats) -> Floats:
         assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
-        tiles = -(-len(order) // self.tile)
+        width = self.layout.width
+        vectors = -(-len(order) // width)
         worth = len(order) * self.work // self.thread_work
-        shares = max(1, min(threads.get_threads(), worth, tiles))
-        each = self.tile * min(-(-tiles // shares), CALL_WORK // (self.work * self.tile) + 1)
+        shares = max(1, min(threads.get_threads(), worth, vectors))
+        each = width * min(-(-vectors // shares), CALL_WORK // (self.work * width) + 1)
         spaces = [self.borrow() for _ in range(shares)]
         assert given.weights.size == len(self.model.places)
         given.weights.place(spaces[0].weights, self.places)
