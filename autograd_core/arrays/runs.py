@@ -76,6 +76,7 @@ class Runs:
         the places come from `surveyed`.
         """
         run: Run
+        assert len(places) == 2 * self.size
         note_access("reads .data")
         edits: cython.longlong = 0
         for run in self.runs:
@@ -91,6 +92,7 @@ class Runs:
     def add_grad(self, sums: Any, places: Any, scale: float) -> cython.void:
         """`grad += sums[places] * scale`."""
         run: Run
+        assert len(places) == 2 * self.size
         for run in self.runs:
             run.add_grad(floats_of(sums), integers_of(places), scale)
 
@@ -244,7 +246,10 @@ class PackedRun(Run):
 
 
 def surveyed(places: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Each place, followed by how many from there on are evenly spaced and so need not be read."""
+    """Each place, followed by how many from there on are evenly spaced and so need not be read.
+
+    For the places 0, 8, 16, 1 that is 0, 3, 8, 2, 16, 2, 1, 1.
+    """
     ends = np.append(np.flatnonzero(np.diff(places, 2)) + 1, len(places))
     each = np.arange(len(places))
     counts = np.minimum(np.repeat(ends, np.diff(ends, prepend=0)) + 1, len(places)) - each

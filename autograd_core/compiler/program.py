@@ -27,7 +27,7 @@ from autograd_core.compiler.runtime.paths import (
     require_same_form,
 )
 from autograd_core.compiler.runtime.reuse import Reusable
-from autograd_core.compiler.runtime.shortcut import Quick, many_rows, one_row
+from autograd_core.compiler.runtime.shortcut import Shortcuts, many_rows, one_row
 from autograd_core.value import Value, now
 
 
@@ -67,7 +67,7 @@ def _length(row: Any) -> int | None:
     return len(row) if type(row) is list else (*np.shape(row), None)[0]
 
 
-class Program(Quick):
+class Program(Shortcuts):
     """A recorded function. It gives the eager answer or an error, never a stale one.
 
     Each method takes an `x` shaped like `x0`, and then the further arguments. Where `x0` is a
@@ -91,7 +91,7 @@ class Program(Quick):
         invisible: bool = False,
     ) -> None:
         if isinstance(f, Reusable):
-            self._reusable = None if args or invisible else f
+            self._reusable = None if invisible else f
             f = f.f
         if not callable(f):
             raise TypeError(f"expected a function to compile, got {f!r:.60}")
@@ -111,14 +111,27 @@ class Program(Quick):
     def _record(self, row: Floats, args: Args) -> Paths:
         self._args, self._rent, self._reused = args, 0.0, False
         subject = Subject(self._f, self._x, self._has_aux)
-        options = self._strict, self._cache, None, self._invisible, self._reusable
-        return Paths(subject, row, args, *options)
+        reusable = None if args else self._reusable
+        return Paths(
+            subject,
+            row,
+            args,
+            self._strict,
+            self._cache,
+            invisible=self._invisible,
+            reusable=reusable,
+        )
+
+    __call__ = Shortcuts._call  # A compiled `__call__` would have no signature to inspect.
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Left to themselves, the oldest protocols would try to pickle the compiled base.
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+
+    def __getstate__(self) -> dict[str, Any]:
         # A copy records when it is first used. While it is being restored, what `f` refers to may
         # not be whole yet.
-        state = {name: x for name, x in vars(self).items() if name != "_x"} | {"_recorded": None}
-        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
+        return {name: x for name, x in vars(self).items() if name != "_x"} | {"_recorded": None}
 
     @property
     def _paths(self) -> Paths:

@@ -20,6 +20,8 @@ from autograd_core.compiler.llvm.memory import STOP
 _MOST_THREADS = 64
 _MOST_UNASKED = 8  # More rarely pay at these sizes, and they spin while they wait.
 _NAP = 1e-5  # The seconds between two waits for a helper that takes long.
+# Python's exit waits for the pool, so a daemon thread must not keep a helper busy for ever.
+_SHIFT = 0.5  # In seconds.
 _CGROUPS = Path("/sys/fs/cgroup")
 
 THREADS = ctypes.c_int64(1)
@@ -27,7 +29,7 @@ THREADS = ctypes.c_int64(1)
 
 _count = 0  # Until it is set.
 _helpers: list[int] = []  # The pool's threads, as the system knows them.
-_crews: list[Any] = []  # Arrays of mailboxes that no call is using.
+_crews: list[tuple[Any, float]] = []  # Arrays of mailboxes that no call is using, and their ends.
 
 
 @functools.cache
@@ -99,9 +101,9 @@ def run_all(function: Any, frames: Sequence[int]) -> None:
         return
     post, serve, collect, abandon, _ = mailboxes.calls()
     try:
-        crew = _crews.pop()
+        crew, until = _crews.pop()
     except IndexError:
-        crew = (Mailbox * (_MOST_THREADS - 1))()
+        crew, until = (Mailbox * (_MOST_THREADS - 1))(), time.monotonic() + _SHIFT
     first, count = ctypes.addressof(crew), len(frames) - 1
     boxes = range(first, first + count * ctypes.sizeof(Mailbox), ctypes.sizeof(Mailbox))
     try:
@@ -126,7 +128,8 @@ def run_all(function: Any, frames: Sequence[int]) -> None:
         finally:
             STOP.value -= 1
         raise
-    _crews.append(crew)
+    if time.monotonic() < until:
+        _crews.append((crew, until))
 
 
 def _wake_elsewhere() -> set[int]:

@@ -28,7 +28,7 @@ class Tensor(NamedTuple):
     shape: tuple[int, ...]
 
     def is_filled(self) -> bool:
-        """Whether the rows are as that says. Those of a bundle have to be joined first."""
+        """Whether the rows are equally long, and fill the shape. A bundle's may not."""
         lengths = set(map(len, self.rows))
         return len(lengths) == 1 and lengths.pop() * len(self.rows) == math.prod(self.shape)
 

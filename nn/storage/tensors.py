@@ -33,6 +33,7 @@ class Contents:
         if not isinstance(model, Module):
             raise TypeError(f"the first argument must be an nn.Module, got {model!r:.60}")
         self._survey(model, flat, bundled=not flat)
+        # A bundle takes for granted that its weights are distinct and make a matrix.
         if self.bundles and not (
             self._distinct and all(map(Tensor.is_filled, self.tensors.values()))
         ):

@@ -1,4 +1,4 @@
-"""`Bundle`: a layer's neurons, told apart by a few passes over them all and not one by one."""
+"""`Bundle`: a layer's neurons, found to be alike by a few passes and not one by one."""
 
 from typing import Any, NamedTuple, Self
 

@@ -50,7 +50,10 @@ class Part(NamedTuple):
 
     def all_weights(self) -> list[Value]:
         """Its `weights`, or else those of its `bundle`."""
-        return self.bundle.weights() if self.bundle else self.weights
+        if self.bundle is None:
+            return self.weights
+        found = self.bundle.weights()
+        return found if ac.are_distinct_leaves(found) else weights_of(self.thing, Reach.HELD)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -41,7 +41,8 @@ def predictor(
     If the inputs differ in length, and so do the outputs, those come as a list.
     """
     rows, form = inputs
-    reusable = recall(model, "outputs", form, lambda model: ac.Reusable(on_row(model, form)))
+    key = form, modes.is_evaluating()
+    reusable = recall(model, "outputs", key, lambda model: ac.Reusable(on_row(model, form)))
     f = reusable.f
     native = len(rows) > EAGER_ROWS if native is None else native
     if not isinstance(form, ac.Padding) or (native and _are_even(model, f, rows)):

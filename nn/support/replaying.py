@@ -29,7 +29,8 @@ def predict(model: Any, X: Any, names: Names) -> Any:
     """The model's output for each row of `X`."""
     rows, form = (X, X.shape[1:]) if _is_clean(X) else Rows.read(X, "X", names)
     if type(form) is tuple:
-        replay = recall(model, "predict", form, _Replay)
+        key = (form, modes.is_evaluating()) if modes.any_custom else form
+        replay = recall(model, "predict", key, _Replay)
         if program := replay.program or replay.rent(rows, form):
             try:
                 if modes.any_custom:
@@ -61,9 +62,11 @@ class _Replay:
         self._paid += len(rows)
         if self._paid < (_RENT if len(rows) <= EAGER_ROWS else 0):
             return None
-        self._paid, f = 0, partial(modes.evaluated, on_row(self._model, form))
+        self._paid, f = 0, on_row(self._model, form)
         try:
             with modes.evaluating(self._model()):
+                if modes.is_evaluating():  # Otherwise the model switches its modes itself.
+                    f = partial(modes.evaluated, f)
                 self.program = ac.compile(f, rows[0], cache=True, invisible=True)
         except Exception as error:  # If the model itself raises it, it will again.
             self._paid = -_FINE * isinstance(error, ac.ReplayError)

@@ -1,7 +1,9 @@
 """The number of threads follows what the process has been granted."""
 
+import functools
 import os
 import random
+import subprocess
 import sys
 import threading
 import time
@@ -12,6 +14,7 @@ import pytest
 
 import autograd_core as ac
 from autograd_core.compiler import threads as module
+from autograd_core.compiler.llvm import mailboxes
 from autograd_core.compiler.llvm.jit import Entry
 from autograd_core.compiler.llvm.memory import STOP
 
@@ -95,10 +98,44 @@ def test_after_ctrl_c_no_frame_is_still_running(monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(module, "time", SimpleNamespace(sleep=interrupt))
+    monkeypatch.setattr(module, "time", SimpleNamespace(sleep=interrupt, monotonic=time.monotonic))
     with pytest.raises(KeyboardInterrupt):
         module.run_all(Entry(run), [0, 1])
     assert ended == [1] and not STOP.value
+
+
+@pytest.mark.once
+def test_a_daemon_thread_that_keeps_a_helper_busy_does_not_delay_the_exit():
+    script = """
+import threading, time
+from autograd_core.compiler import threads
+from autograd_core.compiler.llvm import jit, mailboxes
+
+mailboxes._ROUNDS, mailboxes._NANOSECONDS = 10**9, 2 * 10**8  # No gap between calls is so long.
+function = jit.Entry(lambda frame: None)
+threads.run_all(function, [1, 2])
+
+def call():
+    while True:
+        threads.run_all(function, [1, 2])
+
+threading.Thread(target=call, daemon=True).start()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=30)
+
+
+def test_threads_that_start_together_get_one_copy_of_the_mailboxes_code(monkeypatch):
+    meeting = threading.Barrier(2)
+
+    def first_use(_):
+        meeting.wait()
+        return mailboxes.calls()
+
+    for name in "calls", "_compiled":
+        monkeypatch.setattr(mailboxes, name, functools.cache(getattr(mailboxes, name).__wrapped__))
+    with futures.ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(first_use, range(2))
+    assert first is second
 
 
 def version_1(quota):

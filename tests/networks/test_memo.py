@@ -6,7 +6,7 @@ import pickle
 import threading
 import warnings
 import weakref
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -127,6 +127,55 @@ def test_validation_and_metrics_are_recorded_again_only_after_a_change(change, r
     history, outputs = fit(model, **options), eagerly(model, X)
     assert_allclose(history.val_loss, np.mean((outputs - Y) ** 2))
     assert_allclose(history.metrics["val_mean"], np.mean(outputs))
+
+
+class Doubtful(Net):
+    """Monte Carlo dropout: it stays on in evaluation mode."""
+
+    def train(self, mode=True):
+        super().train(mode)
+        self.dropout.train(True)
+        return self
+
+
+def test_a_model_that_keeps_its_dropout_on_has_it_in_every_prediction():
+    model, same = Doubtful(), np.ones((200, 3))
+    assert model.predict(same).std() > 0 and model.predict(same).std() > 0
+    assert np.std([model.predict(same[:1]) for _ in range(50)]) > 0
+
+
+class Gates(nn.Module):
+    def __init__(self):
+        self.w = [ac.Value(x) for x in (1.0, 2.0, 3.0)]
+
+    def forward(self, x):
+        return [w * x[0] for w in self.w if w > 0]
+
+
+def test_a_weight_may_change_how_many_outputs_there_are():
+    model = Gates()
+    assert model.predict(X).shape == (120, 3)
+    model.w[1].data = -1.0
+    assert_allclose(model.predict(X), X[:, :1] * [1, 3])
+
+
+def test_noise_in_a_patched_function_is_not_frozen(monkeypatch):
+    rng, dot = np.random.default_rng(0), ac.dot
+    monkeypatch.setattr(ac, "dot", wraps(dot)(lambda w, x: dot(w, x) + rng.random()))
+    with pytest.raises(ac.ReplayError):
+        ac.compile(nn.Neuron(3, "linear"), X[0])
+
+
+def test_a_recording_with_further_arguments_is_not_kept_for_one_without():
+    shift = [0.0]
+    reusable = ac.Reusable(lambda x, k=1.0: k * x[0] + shift[0])
+    program, shift[0] = ac.compile(reusable, X[0]), 1.0
+    assert_allclose(program(np.tile(X, (50, 1)), 3.0)[:120], 3 * X[:, 0] + 1)
+    with ac.Descent(
+        reusable, X, [], lambda w, g, state, *_: (w, state), np.empty((0, 0)), batch_size=120
+    ) as descent:
+        descent.run([range(120)], 0.1)
+    assert_allclose(descent.losses, X[:, 0].mean() + 1)
 
 
 def gained(x):
@@ -335,6 +384,24 @@ def test_a_step_that_threads_share_is_the_same(name, credit, monkeypatch):
     monkeypatch.setattr(updater, "update", None)
     credit(costs.CREDIT)
     assert_array_equal(stepped(OPTIMIZERS[name]), want)
+
+
+def test_ctrl_c_leaves_no_step_half_made(credit, monkeypatch):
+    def interrupted(function, frames):
+        function(frames[0])
+        raise KeyboardInterrupt
+
+    weights = [ac.Value(0.0) for _ in range(20)]
+    optimizer = nn.SGD(weights, 0.5)
+    ac.set_grad(weights, 2.0)
+    credit(costs.CREDIT)
+    optimizer.step()
+    monkeypatch.setattr(costs, "SHARED_UPDATE", 10)
+    monkeypatch.setattr(threads, "get_threads", lambda: 2)
+    monkeypatch.setattr(threads, "run_all", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        optimizer.step()
+    assert ac.get_data(weights).tolist() == [-2 if ac.COMPILED else -1] * 20  # Or it is a copy.
 
 
 def test_a_rule_that_keeps_changing_is_followed_but_not_compiled_each_time(credit, monkeypatch):

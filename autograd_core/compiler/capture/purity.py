@@ -184,7 +184,7 @@ def _is_plain(watch: Watch) -> bool:
 def _is_known(watch: Watch) -> bool:
     """Whether all the code is that of libraries in which a second run could find nothing new."""
     reach = watch.reach
-    hidden = "numpy" in reach.closed  # A ufunc can wrap the user's code.
+    hidden = reach.patched or "numpy" in reach.closed  # A ufunc can wrap the user's code.
     unknown = reach.has_user_code or reach.generators or hidden or _suspect(reach)
     return not unknown and _is_plain(watch)
 

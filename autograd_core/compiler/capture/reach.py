@@ -116,6 +116,7 @@ class Reach:
         self.names: set[str] = set()  # In all the code...
         self.user_names: set[str] = set()  # ...and in the user's.
         self.has_user_code = False
+        self.patched = False  # Whether a sealed library's variable holds another's function.
         self._bare: list[FunctionType] = []  # The user's functions that have no attribute yet.
         self._sealed: list[Namespace] = []
         self._groups: list[Collection[Any]] = []
@@ -178,7 +179,9 @@ class Reach:
     def _add_sealed(self, namespace: Namespace, names: Collection[str]) -> None:
         """A test may patch these variables, but they lead too far to follow."""
         watched = self.variables.setdefault(id(namespace), (namespace, set()))[1]
-        watched |= namespace.keys() & names
+        fresh = (namespace.keys() & names) - watched
+        watched |= fresh
+        self.patched |= any(_is_patch(namespace.get(name)) for name in fresh)
 
     def _add_fields(self, name: str, thing: object, fields: list[str]) -> None:
         self.fields.append((name, thing, fields))
@@ -381,6 +384,16 @@ def _hidden(thing: Any, namespace: Any, slots: list[str]) -> list[Any]:
         shown = set(map(id, [*attributes, *[field(thing, slot) for slot in slots]]))
         parts = [x for x in parts if id(x) not in shown]
     return parts
+
+
+def _is_patch(thing: Any) -> bool:
+    if not callable(thing):
+        return False
+    if type(thing) is FunctionType:  # `wraps` would have copied `__module__`.
+        module = thing.__globals__.get("__name__")
+    else:
+        module = getattr(thing, "__module__", type(thing).__module__)
+    return origin(str(module)) not in (Origin.SEALED, Origin.INERT)
 
 
 def _is_special(key: object) -> bool:

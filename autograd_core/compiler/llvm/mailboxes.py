@@ -2,20 +2,25 @@
 
 Waking a thread takes as long as a million multiply-adds. So a helper that has done a call goes on
 watching its mailbox for a moment, and a program that is called in a loop finds it awake.
+
+The owner makes a mailbox `POSTED`. The helper makes it `TAKEN`, and `IDLE` once the call is over.
+If the owner is first, it takes the call back and makes it `IDLE`. A helper leaves it `ASLEEP`.
 """
 
 import ctypes
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.llvm.ir import Function, Module, place
+from autograd_core.compiler.llvm.ir import Function, Int, Module, place
 
 ASLEEP, IDLE, POSTED, TAKEN = range(4)
 
-_LOOKS, _ROUNDS = 1000, 1500  # Between two offers of the core, and those: about a millisecond.
+_NANOSECONDS = 1_000_000  # How long a wait lasts...
+_ROUNDS, _LOOKS = 3000, 1000  # ...and about the same in looks at the mailbox.
 
 
 class Mailbox(ctypes.Structure):
@@ -46,15 +51,23 @@ class Calls(NamedTuple):
 @functools.cache
 def calls() -> Calls:
     """The functions, compiled on first use."""
+    with jit.compiling():  # Of two threads' copies one would be freed, perhaps while it runs.
+        return _compiled()
+
+
+@functools.cache
+def _compiled() -> Calls:
     target = jit.host()
     assert target is not None
-    module, names = Module(target), Calls._fields[:-1]
-    for name, write in zip(names, (_post, _serve, _collect, _abandon), strict=True):
-        write(module.function(name, "ptr %box" + ", i64 %count" * (write is _abandon), "i64"))
+    module = Module(target)
+    _post(module.function("post", "ptr %box", "i64"))
+    _serve(module.function("serve", "ptr %box", "i64"))
+    _collect(module.function("collect", "ptr %box", "i64"))
+    _abandon(module.function("abandon", "ptr %box, i64 %count", "i64"))
     code = jit.Code(str(module), target)
     of_box = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
     of_boxes = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
-    post, serve, collect, abandon = map(code.address, names)
+    post, serve, collect, abandon = map(code.address, module.functions)
     return Calls(of_box(post), of_box(serve), of_box(collect), of_boxes(abandon), code)
 
 
@@ -88,12 +101,23 @@ def _abandon(f: Function) -> None:
 
 
 def _wait_while(f: Function, state: int) -> None:
+    start = _clock(f)
     with f.loop(_ROUNDS) as rounds:
         with f.loop(_LOOKS) as looks:
             looks.leave_unless(f.test(_state(f), "eq", state))
         rounds.leave_unless(f.test(looks.index, "eq", _LOOKS))
-        if sys.platform != "win32":  # The thread that we wait for may need this very core.
+        if sys.platform != "win32":
+            # The thread that we wait for may need this very core. Others may then keep it for long.
             f.call("sched_yield", returns="i32")
+            rounds.leave_unless(f.test(f.sub(_clock(f), start), "slt", _NANOSECONDS))
+
+
+def _clock(f: Function) -> Int:
+    if sys.platform == "win32":
+        return 0
+    reading = f.once("alloca [2 x i64]")
+    f.call("clock_gettime", f"i32 {time.CLOCK_MONOTONIC}", f"ptr {reading}", returns="i32")
+    return f.add(f.mul(f.load(reading), 10**9), f.load(reading, 1))
 
 
 def _state(f: Function) -> str:

@@ -39,7 +39,10 @@ class Reusable:
         kept = self._kept
         if kept is None or kept.subject != subject or kept.watch.rebound():
             return None
-        if kept.recording.forks and row != list(map(peek, kept.recording.given)):
+        recording = kept.recording
+        # The weights may now lead to another path, which is fine if its result has the same form.
+        steady = recording.structure.shape == () and row == list(map(peek, recording.given))
+        if recording.forks and not steady:
             return None
         return _with_own_plan(kept)
 

@@ -97,19 +97,19 @@ class Known:
 
 
 @cython.cclass
-class Quick:
+class Shortcuts:
     """The methods of `Program` that are called in loops. It supplies their general routes."""
 
     _recorded = cython.declare(Start, visibility="public")
 
-    def __call__(self, x: Any, *args: Any) -> Any:
+    def _call(self, x: Any, *args: Any) -> Any:
         """The function's value; with `has_aux`, that and the extras."""
         paths: Start | None = self._recorded
         if paths is not None and not paths.has_aux:
             if paths.axes == 1 and is_table(x, paths.inputs):
                 numbers = many_rows(paths, _VALUE, x, args, True)
             else:
-                numbers = _one_row(paths, _VALUE, x, args, paths.axes, False)
+                numbers = _one_row(paths, _VALUE, x, args, paths.axes, paired=False)
             if numbers is not None:
                 axes: cython.Py_ssize_t = _axes(paths.structure)
                 if not axes and numbers.ndim == 1:
@@ -121,7 +121,7 @@ class Quick:
         """The value and the gradient in `x`; with `has_aux`, `((value, extras), gradient)`."""
         paths: Start | None = self._recorded
         if paths is not None and not paths.has_aux:
-            pair = _one_row(paths, _GRADIENT, x, args, paths.axes, True)
+            pair = _one_row(paths, _GRADIENT, x, args, paths.axes, paired=True)
             if pair is not None:
                 return pair  # type: ignore[no-any-return]
         return self._value_and_grad(x, args)
@@ -150,7 +150,7 @@ class Quick:
 
 def one_row(paths: Start, task: object, row: Any, args: tuple[Any, ...]) -> Any:
     """A task's results for a checked, flat row."""
-    return _one_row(paths, task, row, args, 1, False)
+    return _one_row(paths, task, row, args, axes=1, paired=False)
 
 
 @cython.cfunc

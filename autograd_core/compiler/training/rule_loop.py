@@ -1,19 +1,30 @@
 """Write one step of an update rule, on the weights where they live."""
 
+import ctypes
+
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.llvm import jit
-from autograd_core.compiler.llvm.ir import Int, Module
+from autograd_core.compiler.llvm.ir import Int, Module, place
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.training.steps import Update, evaluate
 
-FRAME = ("rate", "step", "when", "spans", "words", "size", "state", "settings", "first", "end")
-"""The argument of `function`: an array of floats, which hold the counts and addresses exactly.
 
-`when` is what to write in `_written`. `spans` is as `Runs.spans` gives it, and has so many `words`.
-`state` and `settings` are stacks of arrays of that `size`. Only the weights from `first` on, and
-before `end`, are updated.
-"""
+class Frame(ctypes.Structure):
+    """The argument of `function`."""
+
+    _fields_ = (
+        ("rate", ctypes.c_double),
+        ("step", ctypes.c_double),
+        ("when", ctypes.c_int64),  # What to write in `_written`.
+        ("spans", ctypes.c_void_p),  # As `Runs.spans` gives them...
+        ("words", ctypes.c_int64),  # ...and how long that is.
+        ("size", ctypes.c_int64),
+        ("state", ctypes.c_void_p),  # This and `settings` are stacks of arrays of that size.
+        ("settings", ctypes.c_void_p),
+        ("first", ctypes.c_int64),  # Only the weights from this one on are updated...
+        ("end", ctypes.c_int64),  # ...and before this one. A call clears it, so as to count once.
+    )
 
 
 class RuleLoop:
@@ -22,14 +33,8 @@ class RuleLoop:
     def __init__(self, rule: Update, target: jit.Target) -> None:
         module = Module(target)
         self._f = f = module.function("update", "ptr %frame")
-        for i, name in enumerate(FRAME):
-            number = f.load("%frame", i, "double")
-            if name in ("rate", "step"):
-                f.do(f"%{name} = freeze double {number}")
-            elif name in ("spans", "state", "settings"):
-                f.do(f"%{name} = inttoptr i64 {f.whole(number)} to ptr")
-            else:
-                f.do(f"%{name} = fptosi double {number} to i64")
+        f.unpack(Frame, "%frame")
+        f.store(0, "%frame", place(Frame, "end"))
         self._rule, self._scalar = rule, Lanes(f, 1)
         self._common = dict(enumerate(["%rate", "%step", *[self._scalar.constant(1.0)] * 3]))
         stacks = ("%state", len(rule.results) - 1), ("%settings", rule.settings)

@@ -6,8 +6,10 @@ For a small model Python's own overhead is most of a step, so Cython compiles th
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import cython
@@ -17,7 +19,7 @@ from autograd_core.compiler import costs, threads
 from autograd_core.compiler.errors import ReplayError
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.runtime.kernel import Floats, keep_latest
-from autograd_core.compiler.training.rule_loop import FRAME, RuleLoop
+from autograd_core.compiler.training.rule_loop import Frame, RuleLoop
 from autograd_core.compiler.training.steps import Update
 from autograd_core.compiler.training.update import (
     UpdateRule,
@@ -33,18 +35,12 @@ if cython.compiled:
     from cython.cimports.autograd_core.arrays.runs import Runs
     from cython.cimports.autograd_core.compiler.capture.watch import Watch
     from cython.cimports.autograd_core.modes import current
-    from cython.cimports.autograd_core.support.native import (
-        address_of,
-        call,
-        floats_of,
-        is_table,
-        new_array,
-    )
+    from cython.cimports.autograd_core.support.native import address_of, call, is_table
 else:
     from autograd_core.arrays.runs import Runs
     from autograd_core.compiler.capture.watch import Watch
     from autograd_core.modes import current
-    from autograd_core.support.native import address_of, floats_of, is_table, new_array
+    from autograd_core.support.native import address_of, is_table
 
 _TRIED = 4096  # A trial step takes about so many of the weights.
 _NO_SETTINGS = np.empty((0, 0))
@@ -54,21 +50,18 @@ _credit = 0.0
 _compiled: dict[Hashable, RuleLoop] = {}
 
 
-@cython.cclass
 class Updater:
-    """Updater(rule)\n--\n\nCall it as `update`, without the `rule`. In time it goes native.
+    """Call it as `update`, without the `rule`. Once that pays, it runs the rule as native code.
 
     A rule stays eager unless compiling it is `invisible`, as for `compile`, and a trial step gives
     the same numbers to the bit.
     """
 
-    rule = cython.declare(object, visibility="readonly")
-    _native: Any  # A `RuleLoop`, or None.
-    _watch: Watch
-    _form: Any  # The numbers of states and settings that it is for.
-
     def __init__(self, rule: UpdateRule) -> None:
-        self.rule, self._native, self._watch, self._form = rule, None, Watch(None), None
+        self.rule = rule
+        self._native: Any = None  # A `RuleLoop`.
+        self._watch = Watch(None)
+        self._form: Any = None  # The numbers of states and settings that it is for.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Updater, (self.rule,)
@@ -149,23 +142,24 @@ def _run_on(native: RuleLoop, data: Floats, grad: Floats, *others: Any) -> None:
     _run(native, np.array(span, np.int64), *others)
 
 
-@cython.ccall
-def _run(native: RuleLoop, spans: Any, state: Floats, table: Floats, rate: Any, step: Any) -> Any:
+def _run(native: RuleLoop, spans: Any, state: Floats, table: Floats, rate: Any, step: Any) -> None:
     """Update, in place, the state and the weights that `Runs.spans` describes."""
-    size: cython.Py_ssize_t = state.shape[1]
-    shares: cython.Py_ssize_t = 2 * size // costs.SHARED_UPDATE
-    shares = 1 if shares < 2 else min(shares, threads.get_threads())
-    width: cython.Py_ssize_t = len(FRAME)
-    frames = new_array(shares * width, False)
-    words: cython.p_double = floats_of(frames)
-    for share in range(shares):
-        at = share * width
-        words[at], words[at + 1], words[at + 2] = rate, step, now()
-        words[at + 3], words[at + 4], words[at + 5] = address_of(spans), len(spans), size
-        words[at + 6], words[at + 7] = address_of(state), address_of(table)
-        words[at + 8], words[at + 9] = size * share // shares, size * (share + 1) // shares
-    first = address_of(frames)
-    if cython.compiled and size < costs.SHARED_UPDATE:
-        call(native.start, first, True)
-    else:
-        threads.run_all(native.function, range(first, first + frames.nbytes, 8 * width))
+    size = state.shape[1]
+    stacks = size, address_of(state), address_of(table)
+    common = rate, step, now(), address_of(spans), len(spans), *stacks
+    if size < costs.SHARED_UPDATE:
+        frame = Frame(*common, 0, size)
+        if cython.compiled:
+            call(native.start, ctypes.addressof(frame), True)
+        else:
+            native.function(ctypes.addressof(frame))
+        return
+    shares = min(threads.get_threads(), 2 * size // costs.SHARED_UPDATE)
+    ends = [size * share // shares for share in range(shares + 1)]
+    frames = [Frame(*common, first, end) for first, end in pairwise(ends)]
+    try:
+        threads.run_all(native.function, list(map(ctypes.addressof, frames)))
+    except BaseException:  # After Ctrl-C, finish the step: half of one would be of no use.
+        for frame in frames:
+            native.function(ctypes.addressof(frame))
+        raise

@@ -1,6 +1,8 @@
 """The short cuts give what the general route gives, for whatever they are handed."""
 
+import inspect
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -115,6 +117,18 @@ def test_a_table_of_any_form_gives_the_same_values():
     assert program(ROWS[:0]).shape == (0, 2)
     with pytest.raises(ValueError, match="recorded on 12 inputs"):
         program(wider)
+
+
+class Locked(ac.Program):
+    def __getstate__(self):
+        return super().__getstate__() | {"lock": None}
+
+
+def test_a_program_can_be_inspected_and_subclassed_as_any_python_object():
+    program = Locked(abs, 1.0)
+    program.lock = threading.Lock()
+    assert list(inspect.signature(program).parameters) == ["x", "args"]
+    assert [pickle.loads(pickle.dumps(program, protocol))(-2.0) for protocol in (0, 5)] == [2, 2]
 
 
 def test_a_program_within_a_recording_is_still_refused():

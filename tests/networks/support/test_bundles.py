@@ -43,6 +43,7 @@ CHANGES = {
     "a subclass": lambda model, neurons: neurons.append(Special(4, "tanh")),
     "a tie": lambda model, neurons: setattr(neurons[1], "b", neurons[0].w[0]),
     "a result": lambda model, neurons: neurons[1].w.append(2 * neurons[1].w.pop()),
+    "a list in a row": lambda model, neurons: neurons[1].w.append([Value(1.0)]),
     "a neuron twice": lambda model, neurons: neurons.append(neurons[0]),
     "a neuron met later": lambda model, neurons: setattr(model, "best", neurons[1]),
     "a neuron met earlier": lambda model, neurons: model.layers.insert(0, neurons[1]),
