@@ -112,7 +112,7 @@ from autograd_core.compiler import threads
 from autograd_core.compiler.llvm import jit, mailboxes
 
 mailboxes._ROUNDS, mailboxes._NANOSECONDS = 10**9, 2 * 10**8  # No gap between calls is so long.
-function = jit.Entry(lambda frame: None)
+function = jit.Entry(lambda frame: time.sleep(0.02))
 threads.run_all(function, [1, 2])
 
 def call():
