@@ -10,17 +10,12 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import BaseError, CCompilerError
 
-HOT_MODULES = ["op", "ops", "modes", "value", "backward", "functions", "arrays.bulk", "tape"]
-HOT_MODULES += [
-    "arrays.runs",
-    "support.blocks",
-    "support.dispatch",
-    "support.edges",
-    "support.memory",
-    "support.native",
-]
-HOT_MODULES += ["compiler.capture.snapshots", "compiler.capture.watch", "compiler.runtime.shortcut"]
-HOT_MODULES += ["compiler.training.updater"]
+HOT_MODULES = {
+    "": ["op", "ops", "modes", "value", "backward", "functions", "tape"],
+    "support.": ["blocks", "dispatch", "edges", "memory", "native"],
+    "arrays.": ["bulk", "runs"],
+    "compiler.": ["capture.snapshots", "capture.watch", "runtime.shortcut", "training.updater"],
+}
 
 FLAGS = [
     "-O3",
@@ -64,7 +59,8 @@ class BuildAllOrNone(build_ext):
 flags = [] if sys.platform == "win32" else FLAGS
 extensions = [
     Extension(name, [name.replace(".", "/") + ".py"], [np.get_include()], extra_compile_args=flags)
-    for name in [f"autograd_core.{module}" for module in HOT_MODULES]
+    for folder, modules in HOT_MODULES.items()
+    for name in [f"autograd_core.{folder}{module}" for module in modules]
 ]
 pure = os.environ.get("AUTOGRAD_CORE_PURE") == "1"  # For a wheel that installs anywhere.
 setup(ext_modules=[] if pure else extensions, cmdclass={"build_ext": BuildAllOrNone})
