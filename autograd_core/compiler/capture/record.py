@@ -137,7 +137,7 @@ def record(
             recording = _attempt(subject, row, args, plan, watched)
         except (Escape, Exception) as escape:
             if plan.tangled and not isinstance(escape, Unwatched):
-                plan.tangled, plan.banned[TANGLED] = False, ""
+                plan.end_trial()  # The interpreter may replay what failed, or else fails alike.
             elif not isinstance(escape, Escape):
                 raise
             elif plan.size == size or not escape.origins <= plan.banned.keys():

@@ -14,6 +14,7 @@ import numpy as np
 
 from autograd_core.compiler.capture import containers
 from autograd_core.compiler.capture.containers import UNBOUND
+from autograd_core.compiler.capture.feed import as_table
 from autograd_core.compiler.capture.reach import Reach
 from autograd_core.compiler.capture.snapshots import (
     Attributes,
@@ -28,6 +29,8 @@ from autograd_core.value import Value
 
 if not cython.compiled:  # The compiled build gets it from watch.pxd.
     from autograd_core.compiler.capture.snapshots import Snapshot
+
+_FEW = 16
 
 
 class Watch:
@@ -73,6 +76,11 @@ class Watch:
             elif snapshot.items and not isinstance(snapshot.items[0], Value):
                 count += len(snapshot.items)
         return count
+
+    def has_data(self) -> bool:
+        """Whether an array, or a list of numbers or rows, is long enough to be looped over."""
+        tables = [as_table(x.subject) for x in self._snapshots if type(x) in (Items, Numbers)]
+        return any(table[0].size > _FEW for table in tables if table is not None)
 
     def rebound(self) -> cython.bint:
         """Whether anything has changed. Once true, it stays so."""

@@ -64,8 +64,6 @@ class _Pairwise(Graph):
 class WalkWriter:
     """Writes `rows` for a task that has a `lease`. No row passes once the `counter` is at 0."""
 
-    tile = 1
-
     def __init__(self, module: Module, model: Model, task: Task, counter: int) -> None:
         self.module, self.model, self.task = module, model, task
         self._graph, self._results = graph, _ = task.graph, task.results

@@ -34,9 +34,10 @@ class Run(NamedTuple):
 def repeats(kinds: Sequence[Hashable]) -> bool:
     """A quick guess at whether most of a long sequence could be rolled."""
     codes = {kind: code % 256 for code, kind in enumerate(dict.fromkeys(kinds))}
-    return 8 * len(zlib.compress(bytes(map(codes.__getitem__, kinds)))) < _REPEATING_BITS * len(
-        kinds
-    )
+    text, half = bytes(map(codes.__getitem__, kinds)), len(kinds) // 2
+    # Only what the second half adds counts, as the first trip of a loop is all news.
+    added = len(zlib.compress(text)) - len(zlib.compress(text[:half]))
+    return 8 * added < _REPEATING_BITS * (len(text) - half)
 
 
 def runs(codes: Sequence[int], seam: Callable[[Run], int]) -> Iterator[Run]:

@@ -93,7 +93,8 @@ class Path(Known):
             return Kernel(model, made, False)
 
         walks = self.kernels.walkable and not wide and task in (value_task, gradient_task)
-        if not walks or (kernel := self.kernels.get(task, make_walker)).lease[0] <= 0:
+        kernel = self.kernels.get((task, "walk"), make_walker) if walks else None
+        if kernel is None or kernel.lease[0] <= 0:
             kernel = self.kernels.get((task, wide), make)
         known, draws = self.wide if wide else self.direct, self.recording.draws
         fits = not (kernel.passes and draws) and (self.leaves or not kernel.adds_up)
@@ -182,6 +183,9 @@ class Paths(Start):
         while True:
             with suppress(Unwatched):
                 recording, watch = repeatable((subject.f, *watched), run, earlier, self._invisible)
+                if plan.tangled and watch.has_data():  # A loop would read that afresh.
+                    plan.end_trial()
+                    continue
                 for array in recording.live:
                     watch.exempt(array)
                 return recording, watch

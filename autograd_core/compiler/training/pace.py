@@ -7,7 +7,7 @@ cores share a cache, and five times as long once the host of a virtual machine h
 import math
 
 _WINDOW = 0.003  # The least time to judge by. A core that has slept takes as long to speed up.
-_HOPELESS = 1.5  # Unless a trial starts so many times as slow as one thread is.
+_HOPELESS = 1.5  # A trial that starts so many times as slow as one thread ends at once.
 _LONGEST_REST = 16  # In windows, before the other threads are given a new trial.
 
 

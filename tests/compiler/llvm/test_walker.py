@@ -10,6 +10,7 @@ from agreement import assert_close, eagerly, fates, natively
 import autograd_core as ac
 from autograd_core.compiler import costs
 from autograd_core.compiler.passes.derive import gradient_task
+from autograd_core.compiler.passes.rolling import repeats
 
 pytestmark = pytest.mark.once
 
@@ -88,9 +89,28 @@ def with_a_float(x):
     return tangle(x) * math.exp(x[0].data)
 
 
-@pytest.mark.parametrize(("f", "fate"), [(with_a_test, "a choice"), (with_a_loop, "a loop")])
+DATA = np.linspace(0, 1, 60)
+
+
+def with_data(x):
+    y, total = tangle(x), 0.0
+    for datum in DATA:
+        total += (y - datum) ** 2
+    return total
+
+
+@pytest.mark.parametrize(
+    ("f", "fate"), [(with_a_test, "a choice"), (with_a_loop, "a loop"), (with_data, "a loop")]
+)
 def test_what_follows_a_tangle_is_still_captured(f, fate):
     assert fate in fates(ac.compile(f, ROWS[0]))
+
+
+@pytest.mark.parametrize("period", [5, 40, 100, 250])
+def test_the_trips_of_a_long_body_are_no_tangle(period):
+    draws = random.Random(0)
+    kinds = draws.choices("+-*/s", k=512)
+    assert repeats((kinds[:period] * 512)[:512]) and not repeats(kinds)
 
 
 def test_what_only_the_interpreter_can_replay_is_not_refused():

@@ -47,6 +47,10 @@ class Plan:
     native: str | None = None  # Why the function is to run as it stands, if it is.
     line: Line = field(default_factory=lambda: Line("the function", 0))  # Where that came to light.
 
+    def end_trial(self) -> None:
+        """Go back to capturing for good, as the function is more than a tangle."""
+        self.tangled, self.banned[TANGLED] = False, ""
+
     @property
     def interprets(self) -> bool:
         """Whether anything is to be captured."""
