@@ -21,6 +21,8 @@ cdef class PackedRun(Run):
     cdef Block block
     cdef Py_ssize_t offset
 
+    cdef void exchange(self, double* buffer, Py_ssize_t* places, bint adds, double scale) noexcept
+
 
 @cython.final
 cdef class Runs:

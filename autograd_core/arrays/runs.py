@@ -217,31 +217,32 @@ class PackedRun(Run):
             grad[i] = new[self.start + i] if step else first
 
     def place(self, out: cython.p_double, places: cython.p_Py_ssize_t) -> cython.void:
-        i: cython.Py_ssize_t
-        done: cython.Py_ssize_t = 0
-        while done < self.size:
-            here: cython.p_Py_ssize_t = places + 2 * (self.start + done)
-            count: cython.Py_ssize_t = min(here[1], self.size - done)
-            step: cython.Py_ssize_t = here[2] - here[0] if count > 1 else 1
-            data: cython.p_double = self.block.data + self.offset + done
-            target: cython.p_double = out + here[0]
-            for i in range(count):  # The C compiler makes a second loop, in vectors, for step 1.
-                target[i * step] = data[i]
-            done += count
+        self.exchange(out, places, False, 0.0)
 
     def add_grad(
         self, sums: cython.p_double, places: cython.p_Py_ssize_t, scale: float
     ) -> cython.void:
+        self.exchange(sums, places, True, scale)
+
+    def exchange(
+        self, buffer: cython.p_double, places: cython.p_Py_ssize_t, adds: cython.bint, scale: float
+    ) -> cython.void:
+        """Either of those, by stretches of evenly spaced places. For step 1, C uses vectors."""
         i: cython.Py_ssize_t
         done: cython.Py_ssize_t = 0
         while done < self.size:
             here: cython.p_Py_ssize_t = places + 2 * (self.start + done)
             count: cython.Py_ssize_t = min(here[1], self.size - done)
             step: cython.Py_ssize_t = here[2] - here[0] if count > 1 else 1
-            grad: cython.p_double = self.block.grad + self.offset + done
-            source: cython.p_double = sums + here[0]
-            for i in range(count):
-                grad[i] += source[i * step] * scale
+            theirs: cython.p_double = buffer + here[0]
+            if adds:
+                grad: cython.p_double = self.block.grad + self.offset + done
+                for i in range(count):
+                    grad[i] += theirs[i * step] * scale
+            else:
+                data: cython.p_double = self.block.data + self.offset + done
+                for i in range(count):
+                    theirs[i * step] = data[i]
             done += count
 
 
