@@ -64,7 +64,7 @@ def _compiled() -> Calls:
     _serve(module.function("serve", "ptr %box", "i64"))
     _collect(module.function("collect", "ptr %box", "i64"))
     _abandon(module.function("abandon", "ptr %box, i64 %count", "i64"))
-    code = jit.Code(str(module), target)
+    code = jit.Code(str(module), target, optimise=False)
     of_box = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
     of_boxes = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64)
     post, serve, collect, abandon = map(code.address, module.functions)
