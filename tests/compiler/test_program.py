@@ -18,7 +18,7 @@ import pandas as pd
 import pytest
 
 import autograd_core as ac
-from autograd_core.compiler.llvm import jit, stages
+from autograd_core.compiler.llvm import jit, stages, walker
 from autograd_core.compiler.passes import derive
 
 X0 = np.array([1.1, 0.4, 0.1, 0.4, 10.0, 5.0])
@@ -71,6 +71,7 @@ def test_a_tall_jacobian_keeps_nan_to_its_own_row():
 
 def test_long_code_without_repeats(monkeypatch, target, assembly):
     monkeypatch.setattr(stages, "_OPTIMISED_STEPS", 100)
+    monkeypatch.setattr(walker, "SHORTEST_TANGLE", math.inf)  # This is about its machine code.
 
     def f(v):
         rng, nodes = np.random.default_rng(1), trajectory(v, 100)[-3:]
