@@ -26,7 +26,7 @@ else:  # The compiled build gets these from runs.pxd.
         from autograd_core.support.blocks import Block, Seat
 
 SHORTEST = 8  # Fewer packed values than this are quicker to visit.
-_NONE = cython.declare(list, [])
+_NONE = cython.declare(list, [])  # The `loose` values of every packed run.
 _STRIDE = cython.declare(cython.Py_ssize_t, 64)  # How many addresses are compared at a time.
 
 

@@ -246,7 +246,7 @@ class Program(Shortcuts):
             raise ValueError(
                 f"the program was recorded on {expected}, but was given {got} as {name}"
             )
-        if len(shape) == 1 and array.ndim == 2:
+        if len(shape) == 1 and array.ndim == 2:  # Not a view, so that a clean table is `x` itself.
             return array, False
         return array.reshape(-1, self._x.size), array.shape == shape
 
@@ -313,7 +313,8 @@ class Program(Shortcuts):
             if not lone and (single or len(along) != len(rows)):
                 raise ValueError(f"v has {len(along)} rows, and x must have as many")
             rows = np.concatenate([rows, along.repeat(len(rows), 0) if lone else along], axis=1)
-        if answer := self._at_once(query, rows, args, single):
+        tried = query is eager.VALUE and rows is x  # By `Shortcuts`.
+        if not tried and (answer := self._at_once(query, rows, args, single)):
             return answer
         if single and (paths := self._recorded) is not None and paths.skips(query.task):
             numbers, structure, extras = eager.answer(query, paths, rows[0].tolist(), args)

@@ -30,7 +30,7 @@ from autograd_core.value import Value
 if not cython.compiled:  # The compiled build gets it from watch.pxd.
     from autograd_core.compiler.capture.snapshots import Snapshot
 
-_FEW = 16
+_FEW = 16  # So many numbers are coefficients, and more are data.
 
 
 class Watch:

@@ -119,6 +119,14 @@ def test_a_table_of_any_form_gives_the_same_values():
         program(wider)
 
 
+def test_a_table_that_the_short_cut_turns_away_is_not_offered_to_it_again(monkeypatch):
+    program = ac.compile(Line(), ROWS[0])
+    program(ROWS)
+    monkeypatch.setattr("autograd_core.compiler.program.many_rows", None)
+    with pytest.raises(ValueError, match="a bad row"):
+        program(np.vstack([ROWS, -ROWS[:1]]))
+
+
 class Locked(ac.Program):
     def __getstate__(self):
         return super().__getstate__() | {"lock": None}
