@@ -14,7 +14,9 @@ HOT_MODULES = {
     "": ["op", "ops", "modes", "value", "backward", "functions", "tape"],
     "support.": ["blocks", "dispatch", "edges", "memory", "native"],
     "arrays.": ["bulk", "runs"],
-    "compiler.": ["capture.snapshots", "capture.watch", "runtime.shortcut", "training.updater"],
+    "compiler.capture.": ["snapshots", "watch"],
+    "compiler.runtime.": ["direct", "placement", "shortcut"],
+    "compiler.training.": ["updater"],
 }
 
 FLAGS = [
@@ -42,17 +44,20 @@ class BuildAllOrNone(build_ext):
 
     def run(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
+        folder = Path(self.get_ext_fullpath("autograd_core.support.memory")).parent
+        note, inplace = folder / "failed_build.txt", self.inplace
+        note.unlink(missing_ok=True)
         try:
             super().run()
         except (BaseError, CCompilerError) as error:
+            self.inplace = inplace  # setuptools clears it while it builds.
             self.warn(f"installing as plain Python, as the C build failed: {error}")
             for path in map(self.get_ext_fullpath, [e.name for e in self.extensions]):
                 if os.path.exists(path):
                     os.remove(path)
             # pip hides that warning, so the package repeats it when it finds this note.
-            folder = Path(self.get_ext_fullpath("autograd_core.support.memory")).parent
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / "failed_build.txt").write_text(f"{error}\n", encoding="utf-8")
+            note.write_text(f"{error}\n", encoding="utf-8")
             self.extensions = []
 
 

@@ -5,7 +5,7 @@ Each is one scalar `rule`. The compiler makes native code of it, for `step()` an
 
 import array
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from nn.support.memo import Remembering, recall
 
 Parameters = Iterable[Value] | Iterable[Mapping[str, Any]]
 Scalars = tuple[Any, ...]
+Weights = tuple[Value, ...]
 
 
 class Optimizer(Remembering):
@@ -115,7 +116,7 @@ class Optimizer(Remembering):
 
     def zero_grad(self) -> None:
         """Set the gradient of each weight to 0."""
-        ac.set_grad(self.params, 0.0)
+        recall(self, "step", None, _updater).zero_grad(self.params)
 
     def options(self) -> dict[str, Any]:
         """The hyperparameters that are plain numbers."""
@@ -128,7 +129,7 @@ class Optimizer(Remembering):
         return f"{type(self).__name__}({len(self.params)} weights{shown})"
 
 
-_NOT_OPTIONS = ("steps", "settings", "schedule")
+_NOT_OPTIONS = ("params", "steps", "settings", "schedule")
 
 
 def _updater(optimizer: Callable[[], Optimizer]) -> "ac.Updater":
@@ -258,13 +259,13 @@ class RMSprop(Optimizer):
         return weight - rate * direction, tuple(kept)
 
 
-def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[list[Value], Array | None]:
+def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[Weights, Array | None]:
     """All the weights and, if there are groups, each one's share of `lr` and its decay."""
     if not isinstance(params, Iterable) or isinstance(params, Mapping):
         raise TypeError(f"params must be a list, such as model.parameters(); got {params!r:.60}")
-    params = list(params)
+    params = tuple(params)
     if not (params and isinstance(params[0], Mapping)):
-        return _leaves(params), None
+        return tuple(_leaves(params)), None
     weights: list[Value] = []
     columns, sizes = [], []
     for group in params:
@@ -283,15 +284,15 @@ def _grouped(params: Any, lr: float, weight_decay: float) -> tuple[list[Value], 
         sizes.append(len(members))
     if not ac.are_distinct_leaves(weights):
         raise ValueError("some weights are in more than one group")
-    return weights, np.repeat(np.transpose(columns), sizes, axis=1)
+    return tuple(weights), np.repeat(np.transpose(columns), sizes, axis=1)
 
 
 _GROUP_KEYS = {"params", "lr", "weight_decay"}
 
 
-def _leaves(params: Any) -> list[Value]:
+def _leaves(params: Any) -> Sequence[Value]:
     weights = [params] if isinstance(params, Value) else params
-    weights = weights if type(weights) is list else list(weights)  # A copy would visit each one.
+    weights = weights if type(weights) in (list, tuple) else list(weights)  # A copy visits each.
     if not weights:
         raise ValueError("the optimiser got no weights")
     if ac.are_distinct_leaves(weights):

@@ -15,12 +15,12 @@ from autograd_core.arrays.runs import SHORTEST
 from autograd_core.backward import WALKING
 
 if not cython.compiled:
-    from autograd_core.arrays.runs import Run, Runs, cut
+    from autograd_core.arrays.runs import Run, Runs, cut, listed
     from autograd_core.backward import new_stamp
     from autograd_core.support.native import floats_of, integers_of, new_array
     from autograd_core.value import Value
 else:
-    from cython.cimports.autograd_core.arrays.runs import PackedRun, Run, Runs, cut
+    from cython.cimports.autograd_core.arrays.runs import PackedRun, Run, Runs, cut, listed
     from cython.cimports.autograd_core.backward import new_stamp
     from cython.cimports.autograd_core.support.blocks import Block, Seat
     from cython.cimports.autograd_core.support.native import floats_of, integers_of, new_array
@@ -56,7 +56,7 @@ def leaves(items: Iterable[object]) -> list[Value]:
     """The `Value`s among the items, a flat sequence, that no op made: each once, in order."""
     if not cython.compiled:  # A debugger may ask in the middle of a pass, so spare its stamps.
         return [*{x.serial: x for x in items if isinstance(x, Value) and x._rule is None}.values()]
-    candidates = _listed(items)
+    candidates = listed(items)
     found: list[Value] = []
     with WALKING:
         stamp: cython.longlong = new_stamp()
@@ -95,7 +95,7 @@ def are_distinct_leaves(*lists: Iterable[Any]) -> bool:
     starts: list[int] = []  # The addresses of the packed ones' numbers.
     ends: list[int] = []
     for items in lists:
-        for run in cut(_listed(items)):
+        for run in cut(listed(items)):
             loose += run.loose
             if cython.compiled and isinstance(run, PackedRun):
                 packed: PackedRun = run
@@ -115,7 +115,7 @@ def are_distinct_leaves(*lists: Iterable[Any]) -> bool:
 
 def identical(first: Iterable[Value], second: Iterable[Value]) -> bool:
     """Whether two lists hold the very same values. `==` would compare their numbers."""
-    these, those = _listed(first), _listed(second)
+    these, those = listed(first), listed(second)
     if cython.compiled:  # This visits none.
         size = len(these) * cython.sizeof(cython.p_void)
         a, b = PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those)
@@ -144,11 +144,6 @@ def pack(values: Iterable[Value]) -> None:
                 block.data[i], block.grad[i] = node._data, node._grad
                 block.written[i], block.members[i] = node._written, cython.cast(cython.p_void, node)
                 node._seat, node._packed = seat, block.data + i
-
-
-@cython.cfunc
-def _listed(items: Iterable[Any]) -> list[Any]:
-    return items if type(items) is list else list(items)
 
 
 @cython.cfunc

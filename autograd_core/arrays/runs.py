@@ -17,7 +17,7 @@ from autograd_core.value import now
 
 if cython.compiled:
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
-    from cython.cimports.libc.string import memcmp
+    from cython.cimports.libc.string import memcmp, memset
 else:  # The compiled build gets these from runs.pxd.
     from autograd_core.support.native import floats_of, integers_of, new_array
     from autograd_core.value import Value, data_of, note_access
@@ -31,11 +31,12 @@ _STRIDE = cython.declare(cython.Py_ssize_t, 64)  # How many addresses are compar
 
 
 class Runs:
-    """Some values. The arrays are trusted: C-ordered, long enough, and of float64 or else intp."""
+    """Some values. The arrays are trusted: C-ordered, long enough, and of float64."""
 
     def __init__(self, values: Iterable[Value]) -> None:
         run: Run
-        self.size, self.runs = 0, cut(values if type(values) is list else list(values))
+        self.size, self.runs = 0, cut(listed(values))
+        self._spans: Any = None
         for run in self.runs:
             run.start = self.size
             self.size += run.size
@@ -69,39 +70,15 @@ class Runs:
         for run in self.runs:
             run.write_grad(new, len(numbers) > 1)
 
-    def place(self, buffer: Any, places: Any, seen: object = None) -> object:
-        """`buffer[places] = data`. Returns what to give as `seen` next time, for the same buffer.
-
-        The packed runs are then skipped, unless one has been written to. Here and in `add_grad`,
-        the places come from `surveyed`.
-        """
-        run: Run
-        assert len(places) == 2 * self.size
-        note_access("reads .data")
-        edits: cython.longlong = 0
-        for run in self.runs:
-            if isinstance(run, PackedRun):
-                packed: PackedRun = run
-                edits += packed.block.edits
-        stale: cython.bint = seen != edits
-        for run in self.runs:
-            if stale or run.loose:
-                run.place(floats_of(buffer), integers_of(places))
-        return edits
-
-    def add_grad(self, sums: Any, places: Any, scale: float) -> cython.void:
-        """`grad += sums[places] * scale`."""
-        run: Run
-        assert len(places) == 2 * self.size
-        for run in self.runs:
-            run.add_grad(floats_of(sums), integers_of(places), scale)
-
     def spans(self) -> Any:
         """For native code that changes data in place, five words for each run.
 
         They are its start, its size, and the addresses of its data, grad and `_written`. There are
         none if a run is loose, or goes back in its block and so could list a value twice.
         """
+        note_access("writes .data")
+        if self._spans is not None:
+            return self._spans
         packed: PackedRun
         reached: dict[Block, int] = {}
         for run in self.runs:
@@ -111,7 +88,6 @@ class Runs:
             if packed.offset < reached.get(packed.block, 0):
                 return None
             reached[packed.block] = packed.offset + packed.size
-        note_access("writes .data")
         table = new_array(5 * len(self.runs), True)
         if cython.compiled:
             words: cython.p_Py_ssize_t = integers_of(table)
@@ -121,6 +97,7 @@ class Runs:
                 words[3] = cython.cast(cython.size_t, packed.block.grad + packed.offset)
                 words[4] = cython.cast(cython.size_t, packed.block.written + packed.offset)
                 words += 5
+        self._spans = table
         return table
 
     def count_edit(self) -> None:
@@ -168,23 +145,6 @@ class Run:
             else:
                 node._seat.block.grad[node._seat.index] = new[i * step]
 
-    def place(self, out: cython.p_double, places: cython.p_Py_ssize_t) -> cython.void:
-        i: cython.Py_ssize_t
-        node: Value
-        for i, node in enumerate(self.loose, self.start):
-            out[places[2 * i]] = data_of(node)
-
-    def add_grad(
-        self, sums: cython.p_double, places: cython.p_Py_ssize_t, scale: float
-    ) -> cython.void:
-        i: cython.Py_ssize_t
-        node: Value
-        for i, node in enumerate(self.loose, self.start):
-            if node._seat is None:
-                node._grad += sums[places[2 * i]] * scale
-            else:
-                node._seat.block.grad[node._seat.index] += sums[places[2 * i]] * scale
-
 
 class PackedRun(Run):
     """The values of a `block` from its `offset` on. Only the compiled build has any."""
@@ -213,52 +173,20 @@ class PackedRun(Run):
         i: cython.Py_ssize_t
         grad: cython.p_double = self.block.grad + self.offset
         first: float = new[0]
+        if cython.compiled and not (step or cython.cast(cython.p_longlong, new)[0]):
+            memset(grad, 0, 8 * self.size)
+            return
         for i in range(self.size):
             grad[i] = new[self.start + i] if step else first
 
-    def place(self, out: cython.p_double, places: cython.p_Py_ssize_t) -> cython.void:
-        self.exchange(out, places, False, 0.0)
 
-    def add_grad(
-        self, sums: cython.p_double, places: cython.p_Py_ssize_t, scale: float
-    ) -> cython.void:
-        self.exchange(sums, places, True, scale)
-
-    def exchange(
-        self, buffer: cython.p_double, places: cython.p_Py_ssize_t, adds: cython.bint, scale: float
-    ) -> cython.void:
-        """Either of those, by stretches of evenly spaced places. For step 1, C uses vectors."""
-        i: cython.Py_ssize_t
-        done: cython.Py_ssize_t = 0
-        while done < self.size:
-            here: cython.p_Py_ssize_t = places + 2 * (self.start + done)
-            count: cython.Py_ssize_t = min(here[1], self.size - done)
-            step: cython.Py_ssize_t = here[2] - here[0] if count > 1 else 1
-            theirs: cython.p_double = buffer + here[0]
-            if adds:
-                grad: cython.p_double = self.block.grad + self.offset + done
-                for i in range(count):
-                    grad[i] += theirs[i * step] * scale
-            else:
-                data: cython.p_double = self.block.data + self.offset + done
-                for i in range(count):
-                    theirs[i * step] = data[i]
-            done += count
+def listed(items: Iterable[Any]) -> Any:
+    """The items as a list or a tuple. A copy would visit each one."""
+    return items if type(items) is list or type(items) is tuple else list(items)
 
 
-def surveyed(places: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Each place, followed by how many from there on are evenly spaced and so need not be read.
-
-    For the places 0, 8, 16, 1 that is 0, 3, 8, 2, 16, 2, 1, 1.
-    """
-    ends = np.append(np.flatnonzero(np.diff(places, 2)) + 1, len(places))
-    each = np.arange(len(places))
-    counts = np.minimum(np.repeat(ends, np.diff(ends, prepend=0)) + 1, len(places)) - each
-    return np.column_stack([places, counts]).ravel()
-
-
-def cut(items: list[Any]) -> list[Run]:
-    """Any items as runs, whose `start` is yet to be set."""
+def cut(items: Any) -> list[Run]:
+    """`listed` items as runs, whose `start` is yet to be set."""
     runs: list[Run] = []
     done: cython.Py_ssize_t = 0
     if cython.compiled:
@@ -280,17 +208,17 @@ def cut(items: list[Any]) -> list[Run]:
 
 @cython.cfunc
 def _add_loose(
-    runs: list[Run], items: list[Any], start: cython.Py_ssize_t, stop: cython.Py_ssize_t
+    runs: list[Run], items: Any, start: cython.Py_ssize_t, stop: cython.Py_ssize_t
 ) -> cython.void:
     if start < stop:
         run: Run = Run.__new__(Run)
-        run.loose = items[start:stop]
+        run.loose = list(items[start:stop])
         run.size = len(run.loose)
         runs.append(run)
 
 
 @cython.cfunc
-def _packed_from(items: list[Any], start: cython.Py_ssize_t) -> cython.Py_ssize_t:
+def _packed_from(items: Any, start: cython.Py_ssize_t) -> cython.Py_ssize_t:
     """How many of the items from `start` on lie side by side. Only the first is visited."""
     size: cython.Py_ssize_t = 0
     if cython.compiled and type(items[start]) is Value:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.calculus.structure import NUMBER, Structure, flatten
 from autograd_core.calculus.transforms import Function
 from autograd_core.compiler import costs
@@ -26,6 +25,7 @@ from autograd_core.compiler.runtime.paths import (
     naming_row,
     require_same_form,
 )
+from autograd_core.compiler.runtime.placement import Placement
 from autograd_core.compiler.runtime.reuse import Reusable
 from autograd_core.compiler.runtime.shortcut import Shortcuts, many_rows, one_row
 from autograd_core.value import Value, now
@@ -197,7 +197,7 @@ class Program(Shortcuts):
         with np.errstate(all="ignore"):
             if all(share.leaves for share in shares):
                 for _, values, gradient, _ in shares:
-                    Runs(values).add_grad(gradient, surveyed(np.arange(len(values))), 1 / count)
+                    Placement(values, np.arange(len(values))).add_grad(gradient, None, 1 / count)
             else:
                 values = [value for share in shares for value in share.values]
                 gradient = np.concatenate([share.gradient for share in shares])

@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import cython
@@ -90,12 +91,9 @@ def integers_of(array: Any) -> cython.p_Py_ssize_t:
     return start_of(array)
 
 
-def call(start: cython.size_t, frame: cython.size_t, brief: cython.bint) -> cython.void:
-    """Call a native function of one pointer. Only the compiled build can, without ctypes."""
+def call(start: cython.size_t, frame: cython.size_t) -> cython.void:
+    """Call a native function of one pointer. The compiled build leaves the GIL as it finds it."""
     if cython.compiled:
-        function = cython.cast(Entry, start)  # noqa: F821 (declared in native.pxd)
-        if brief:  # It is over sooner than the GIL could change hands.
-            function(cython.cast(cython.p_void, frame))
-        else:
-            with cython.nogil:
-                function(cython.cast(cython.p_void, frame))
+        cython.cast(Entry, start)(cython.cast(cython.p_void, frame))  # noqa: F821 (native.pxd)
+    else:
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p)(start)(frame)

@@ -1,6 +1,6 @@
 """Make sure that the weights that a model uses are the ones that train, and can be saved."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -20,14 +20,14 @@ class Auditor:
 
     def __init__(self, model: Any, loss: Any, optimizer: Optimizer) -> None:
         self._model, self._loss, self._optimizer = model, loss, optimizer
-        self._passed: list[list[Value]] = recall(model, "audit", None, lambda _: [[], []])
+        self._passed: list[Sequence[Value]] = recall(model, "audit", None, lambda _: [[], []])
 
     def check(self, captured: list[Value], began: int | None = None) -> None:
         """`captured` lists the `Value`s that the loss of a row depends on.
 
         Weights that the model has made since the serial `began` are refused too.
         """
-        involved = [captured, list(self._optimizer.params)]
+        involved: list[Sequence[Value]] = [captured, tuple(self._optimizer.params)]
         if not all(map(ac.identical, involved, self._passed)):
             leaves = ac.leaves(captured)
             _audit(self._model, self._loss, self._optimizer, leaves)
@@ -79,7 +79,7 @@ def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> 
         )
 
 
-def _include(lists: list[list[Value]], leaves: list[Value]) -> bool:
+def _include(lists: Sequence[Sequence[Value]], leaves: list[Value]) -> bool:
     """Whether all the leaves are in the lists. Sets are far slower to tell."""
     members = ac.leaves(chain(*lists))
     return ac.identical(members, leaves) or len(ac.leaves(members + leaves)) == len(members)

@@ -98,7 +98,7 @@ class Native(Loop):
             max_norm=optimizer.max_norm,
         )
         self._descent = self._exits.enter_context(descent)
-        self._weights = list(optimizer.params)
+        self._weights = tuple(optimizer.params)
 
     def _run(self, table: NDArray[np.int64]) -> None:
         descent, done = self._descent, len(self._descent.losses)
@@ -181,7 +181,7 @@ class StepByStep(Loop):
 
     def _checkpoint(self) -> Callable[[], None]:
         optimizer = self.optimizer
-        weights, state, steps = list(optimizer.params), optimizer.state.copy(), optimizer.steps
+        weights, state, steps = tuple(optimizer.params), optimizer.state.copy(), optimizer.steps
         data = ac.get_data(weights)
 
         def undo() -> None:

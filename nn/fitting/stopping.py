@@ -1,7 +1,7 @@
 """The reasons for `fit` to stop early."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -45,7 +45,7 @@ class Stopping:
             return 1
         return math.inf if self.patience is None else self.patience - self.stale
 
-    def follow(self, history: History, losses: list[float], weights: list[Value]) -> str:
+    def follow(self, history: History, losses: list[float], weights: Sequence[Value]) -> str:
         """Add some epochs' losses to the history, and say why to stop after them, if at all."""
         if self.patience is None:
             history.loss += losses
@@ -57,7 +57,7 @@ class Stopping:
             return "stop_below"
         return "patience" if self.stale == self.patience else ""
 
-    def _compare(self, history: History, weights: list[Value]) -> None:
+    def _compare(self, history: History, weights: Sequence[Value]) -> None:
         loss = (history.val_loss or history.loss)[-1]
         self.stale = 0 if loss < self.best_loss - self.min_delta else self.stale + 1
         if loss < self.best_loss:

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any
@@ -92,7 +92,7 @@ class Contents:
             chain(*(row for name in sorted(self.tensors) for row in self.tensors[name].rows))
         )
 
-    def positions(self, weights: list[Value], holder: str) -> Any:
+    def positions(self, weights: Sequence[Value], holder: str) -> Any:
         """Where each weight comes in the model. A tied weight has the last of its places."""
         everything = self._everything()
         places = dict(zip(map(id, everything), range(len(everything)), strict=True))

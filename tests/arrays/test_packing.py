@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import autograd_core as ac
 from autograd_core import Value
 from autograd_core.arrays.bulk import indices_in
-from autograd_core.arrays.runs import Runs, surveyed
+from autograd_core.arrays.runs import Runs
+from autograd_core.compiler.runtime.placement import Placement
 from autograd_core.op import TABLE
 from autograd_core.tape import outdated
 
@@ -44,9 +45,11 @@ def test_bulk_access_equals_a_visit_to_each_value(slices):
     # Stretches that go up, down and by leaps, and whose ends are not those of the runs.
     each = np.arange(len(values))
     places = np.concatenate([each[:5], each[5:30][::-1], each[30::2], each[31::2]])
-    Runs(values).add_grad(numbers, surveyed(places), 4.0)
+    placement = Placement(values, places)
+    placement.add_grad(numbers, None, 1.0)
+    placement.add_grad(numbers, numbers / 2, 2.0)
     buffer = np.empty(len(values))
-    Runs(values).place(buffer, surveyed(places))
+    placement.place(buffer)
     assert buffer[places].tolist() == [x.data for x in values]
     for twin, number in zip(same, numbers, strict=True):
         twin.data, twin.grad = number, -number

@@ -232,7 +232,7 @@ def test_the_users_code_is_not_recorded_unasked_beside_another_thread(recordings
     other = threading.Thread(target=lambda: done.wait())
     other.start()
     try:
-        for model, count in (own, 0), (stock, 2):
+        for model, count in (own, 0), (stock, 1):
             for _ in range(6):
                 model.predict(X[:100])
             assert len(recordings) == count
@@ -426,6 +426,26 @@ def test_a_native_step_is_seen_by_programs_and_by_older_graphs(credit):
     nn.SGD(weights, 0.5).step()
     assert_allclose(program(X[0]), ac.get_data(model(X[0])), rtol=1e-14)
     assert [i for i, y in enumerate(doubled) if outdated(y)] == [5]
+
+
+@pytest.mark.parametrize("form", [list, tuple])
+def test_an_updater_moves_and_clears_the_weights_that_it_is_given_each_time(credit, form):
+    credit(costs.CREDIT)
+    step = ac.Updater(lambda w, g, *_: (w - g, ()))
+    first, second = (nn.Layer(3, 4).parameters() for _ in range(2))
+    ac.set_data(first + second, 0.0)
+    ac.set_grad(first + second, 1.0)
+    weights = form(first)
+    step(weights, np.empty((0, 16)), rate=1, step=1)
+    if form is list:
+        weights[:] = second
+    else:
+        weights = tuple(second)
+    for _ in range(2):
+        step(weights, np.empty((0, 16)), rate=1, step=1)
+    step.zero_grad(weights)
+    assert ac.get_data(first + second).tolist() == [-1] * 16 + [-2] * 16
+    assert ac.get_grad(first + second).tolist() == [1] * 16 + [0] * 16
 
 
 def test_a_weight_that_is_listed_twice_moves_once(credit):

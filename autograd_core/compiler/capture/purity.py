@@ -93,10 +93,12 @@ def _unnoticed(
     undo = _undoing(watch)
     try:
         with _refusing_chance(watch.reach):
-            first, result = run(), run()
+            first = run()
+            result = first if _is_known(watch) else run()
         if watch.changes():
             raise ReplayError("the function writes to something outside it")
-        require_same(first, result)
+        if result is not first:
+            require_same(first, result)
     except BaseException:
         if alone:
             undo()

@@ -7,13 +7,11 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_core.arrays.runs import Runs, surveyed
 from autograd_core.compiler import threads
 from autograd_core.compiler.capture.feed import Tables
 from autograd_core.compiler.capture.record import Recording
@@ -27,6 +25,7 @@ from autograd_core.compiler.llvm.rows import Frame, RowsWriter
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.lower import lower
 from autograd_core.compiler.passes.products import ALIGNMENT, Model, find_products
+from autograd_core.compiler.runtime.placement import Placement
 from autograd_core.support.native import address_of
 
 Floats = NDArray[np.float64]
@@ -54,7 +53,7 @@ def address(array: NDArray[Any]) -> int:
 class Given(NamedTuple):
     """What a call has besides its rows."""
 
-    weights: Runs
+    weights: Placement
     tables: Tables
     positions: Floats | None = None  # Where in `ac.random`'s stream each row starts to draw.
 
@@ -114,11 +113,6 @@ class Kernel:
         self.thread_work = thread_work(model.trainable * self.adds_up)
         self.idle: list[Workspace] = []
 
-    @cached_property
-    def places(self) -> NDArray[np.intp]:
-        """Where the weights are in the buffer, as `Runs` wants that."""
-        return surveyed(self.model.places)
-
     def borrow(self) -> Workspace:
         """A workspace that no other call is using. Append it to `idle` when done."""
         try:
@@ -166,16 +160,19 @@ class Kernel:
         assert self.adds_up and len(order)
         return self._run(rows, order, given)
 
+    def split(self, rows: int) -> tuple[int, int]:
+        """How many threads are to share so many rows, and the most that each takes in one call."""
+        width = self.layout.width
+        vectors, worth = -(-rows // width), rows * self.work // self.thread_work
+        shares = max(1, min(threads.get_threads(), worth, vectors))
+        return shares, width * min(-(-vectors // shares), CALL_WORK // (self.work * width) + 1)
+
     def _run(self, rows: Floats, order: Indices, given: Given, **out: Floats) -> Floats:
         assert rows.shape[1] == self.inputs and rows.flags.c_contiguous and order.flags.c_contiguous
-        width = self.layout.width
-        vectors = -(-len(order) // width)
-        worth = len(order) * self.work // self.thread_work
-        shares = max(1, min(threads.get_threads(), worth, vectors))
-        each = width * min(-(-vectors // shares), CALL_WORK // (self.work * width) + 1)
+        shares, each = self.split(len(order))
         spaces = [self.borrow() for _ in range(shares)]
         assert given.weights.size == len(self.model.places)
-        given.weights.place(spaces[0].weights, self.places)
+        given.weights.place(spaces[0].weights)
         words = {name: address(array) for name, array in out.items()}
         words |= {"rows": address(rows), "weights": address(spaces[0].weights)}
         words["tables"] = given.tables.address

@@ -14,7 +14,6 @@ import numpy as np
 
 from autograd_core import modes, random
 from autograd_core.arrays.bulk import are_distinct_leaves, identical, indices_in, pack
-from autograd_core.arrays.runs import Runs
 from autograd_core.calculus.structure import Structure
 from autograd_core.compiler import costs
 from autograd_core.compiler.capture.purity import repeatable, traceless
@@ -30,10 +29,12 @@ from autograd_core.compiler.errors import ReplayError, warn_eager
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.passes.derive import TaskMaker, gradient_task, value_task
 from autograd_core.compiler.passes.products import Model
+from autograd_core.compiler.runtime.direct import Direct
 from autograd_core.compiler.runtime.kernel import DOUBTFUL, Floats, Given, Indices, Kernel, Kernels
 from autograd_core.compiler.runtime.noise import InTurn, Run
+from autograd_core.compiler.runtime.placement import Placement
 from autograd_core.compiler.runtime.reuse import Kept, Reusable
-from autograd_core.compiler.runtime.shortcut import Direct, Known, Start
+from autograd_core.compiler.runtime.shortcut import Known, Start
 from autograd_core.value import Value, now
 
 MAX_PATHS = 64
@@ -63,11 +64,11 @@ class Path(Known):
             others = np.flatnonzero(indices_in(weights, self.captured) < 0)
             self.captured = self.captured + [weights[i] for i in others.tolist()]
         pack(self.captured)
-        self.weights = Runs(self.captured)
         self.leaves = are_distinct_leaves(self.captured) or not any(
             map(attrgetter("operands"), self.captured)
         )
         self.kernels = Kernels.of(recording, len(self.captured), keep)
+        self.weights = Placement(self.captured, self.kernels.model.places)
         self._offered: dict[tuple[TaskMaker, bool], Kernel] = {}  # To the short cuts.
 
     @property

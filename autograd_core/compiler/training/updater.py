@@ -40,28 +40,36 @@ else:
     from autograd_core.arrays.runs import Runs
     from autograd_core.compiler.capture.watch import Watch
     from autograd_core.modes import current
-    from autograd_core.support.native import address_of, is_table
+    from autograd_core.support.native import address_of, call, is_table
 
 _TRIED = 4096  # A trial step takes about so many of the weights.
-_NO_SETTINGS = np.empty((0, 0))
+_NO_SETTINGS, _ZERO = np.empty((0, 0)), np.zeros(1)
 
 # What all updaters may spend on tracing and compiling. Each step adds half its eager price.
 _credit = 0.0
 _compiled: dict[Hashable, RuleLoop] = {}
 
 
+@cython.cclass
 class Updater:
     """Call it as `update`, without the `rule`. Once that pays, it runs the rule as native code.
 
     A rule stays eager unless compiling it is `invisible`, as for `compile`, and a trial step gives
-    the same numbers to the bit.
+    the same numbers to the bit. Weights in a tuple are quickest: they are looked up only once.
     """
 
+    rule = cython.declare(object, visibility="readonly")
+    _native: Any  # A `RuleLoop`, or None.
+    _watch: Watch
+    _states: cython.Py_ssize_t  # How many a weight had, and `_settings`, when that was chosen.
+    _settings: cython.Py_ssize_t
+    _weights: Any  # The latest tuple, and its `_runs`.
+    _runs: Runs
+
     def __init__(self, rule: UpdateRule) -> None:
-        self.rule = rule
-        self._native: Any = None  # A `RuleLoop`.
-        self._watch = Watch(None)
-        self._form: Any = None  # The numbers of states and settings that it is for.
+        self.rule, self._native, self._watch = rule, None, Watch(None)
+        self._states = self._settings = -1
+        self._weights, self._runs = (), Runs(())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Updater, (self.rule,)
@@ -79,14 +87,14 @@ class Updater:
     ) -> None:
         """Move each weight by one step of the rule, from its `.grad`."""
         global _credit
-        runs = cython.declare(Runs, Runs(weights))
+        runs = cython.declare(Runs, self._runs_of(weights))
         if settings is None and max_norm is None and is_table(state, runs.size):
             table = _NO_SETTINGS
         else:
             table = checked_settings(runs.size, state, settings, max_norm)
         if _credit < costs.CREDIT:
             _credit += costs.eager_update(runs.size) / 2
-        if (len(state), len(table)) != self._form or self._watch.rebound():
+        if len(state) != self._states or len(table) != self._settings or self._watch.rebound():
             self._prepare(runs, state, table, rate, step)
         native = self._native
         if native is None or not state.flags.carray or current().detector is not None:
@@ -103,14 +111,28 @@ class Updater:
             _run_on(native, data, grad, state, table, rate, step)
             runs.write_data(data)
 
+    @cython.annotation_typing(False)
+    def zero_grad(self, weights: Sequence[Value]) -> None:
+        """Set the gradient of each weight to 0."""
+        self._runs_of(weights).write_grad(_ZERO)
+
+    @cython.cfunc
+    def _runs_of(self, weights: Any) -> Runs:
+        if weights is self._weights:
+            return self._runs
+        runs: Runs = Runs(weights)
+        if type(weights) is tuple:
+            self._weights, self._runs = weights, runs
+        return runs
+
     def _prepare(self, runs: Runs, state: Floats, table: Floats, rate: Any, step: Any) -> None:
         """Trace and compile the rule, if there is credit for that."""
         global _credit
-        self._native = self._form = None
+        self._native, self._states = None, -1
         if _credit < costs.TRACING + costs.COMPILING_RULE * (not _compiled):
             return
         _credit -= costs.TRACING
-        self._form, self._watch = (len(state), len(table)), Watch(None)
+        self._states, self._settings, self._watch = len(state), len(table), Watch(None)
         with suppress(Exception):  # Whatever is really wrong with the rule, eager mode will say.
             graph, self._watch = traced(self.rule, len(state), len(table), False, invisible=True)
             native = _compile(graph)
@@ -135,24 +157,24 @@ def _compile(graph: Update) -> RuleLoop:
         return _compiled[key]
 
 
-def _run_on(native: RuleLoop, data: Floats, grad: Floats, *others: Any) -> None:
+def _run_on(
+    native: RuleLoop, data: Floats, grad: Floats, state: Floats, table: Floats, rate: Any, step: Any
+) -> None:
     """`_run`, for weights that are in an array."""
     written = np.empty(len(data), np.int64)
     span = [0, len(data), address_of(data), address_of(grad), address_of(written)]
-    _run(native, np.array(span, np.int64), *others)
+    _run(native, np.array(span, np.int64), state, table, rate, step)
 
 
-def _run(native: RuleLoop, spans: Any, state: Floats, table: Floats, rate: Any, step: Any) -> None:
+@cython.cfunc
+def _run(native: Any, spans: Any, state: Any, table: Any, rate: Any, step: Any) -> None:
     """Update, in place, the state and the weights that `Runs.spans` describes."""
     size = state.shape[1]
     stacks = size, address_of(state), address_of(table)
     common = rate, step, now(), address_of(spans), len(spans), *stacks
     if size < costs.SHARED_UPDATE:
         frame = Frame(*common, 0, size)
-        if cython.compiled:
-            call(native.start, ctypes.addressof(frame), True)
-        else:
-            native.function(ctypes.addressof(frame))
+        call(native.start, ctypes.addressof(frame))
         return
     shares = min(threads.get_threads(), 2 * size // costs.SHARED_UPDATE)
     ends = [size * share // shares for share in range(shares + 1)]

@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
+from autograd_core.compiler import threads
 from autograd_core.compiler.capture import purity
-from autograd_core.compiler.runtime import mean
+from autograd_core.compiler.runtime import kernel, mean
 
 ROWS = np.random.default_rng(0).uniform(1, 2, (40, 12))
 
@@ -49,6 +50,52 @@ def test_a_clean_batch_takes_the_short_cut_and_follows_the_weights(monkeypatch):
     assert_allclose(f.taken(program.backward(stored)), f.by_hand(ROWS))
     many = np.tile(ROWS, (1000, 1))  # Enough for two threads.
     assert_allclose(f.taken(program.backward(many)), f.by_hand(ROWS))
+
+
+@pytest.fixture
+def three_threads(monkeypatch):
+    """Even `ROWS` are shared out, as 16, 16 and 8."""
+    monkeypatch.setattr(kernel, "thread_work", lambda weights: 1)
+    monkeypatch.setattr(kernel.Kernels, "_live", {})
+    monkeypatch.setattr(threads, "get_threads", lambda: 3)
+
+
+def test_every_share_of_a_batch_follows_the_weights_and_draws_in_turn(three_threads, monkeypatch):
+    f, lone = Line(), ac.Datum(1.0)
+
+    def noisy(row):
+        return f(row) * lone * ac.random.normal()
+
+    def result(backward):
+        ac.random.seed(0)
+        return [*f.taken(backward(ROWS)), ac.random.uniform().data]
+
+    def by_hand(rows):
+        loss = ac.mean([noisy(row.tolist()) for row in rows])
+        loss.backward()
+        return loss.data
+
+    program = ac.compile(noisy, ROWS[0])
+    general = result(program.backward)
+    monkeypatch.setattr(mean, "Shares", None)
+    assert result(program.backward) == general
+    for value in f.w[3], lone:
+        value.data += 1
+        assert_allclose(result(program.backward), result(by_hand))
+
+
+@pytest.mark.parametrize("row", [0, 20, 39])
+def test_trouble_in_any_share_is_left_to_the_general_route(three_threads, row):
+    f = Line()
+    program = ac.compile(f, ROWS[0])
+    f.taken(program.backward(ROWS))
+    rows = ROWS.copy()
+    rows[row, 1:] = -np.inf  # Native code finds 0 * inf.
+    assert_allclose(f.taken(program.backward(rows)), f.by_hand(rows))
+    rows[row, 0] = -1
+    with pytest.raises(ValueError, match="a bad row"):
+        program.backward(rows)
+    assert not ac.get_grad(f.w).any()
 
 
 def test_other_batches_take_the_general_route():
