@@ -1,6 +1,7 @@
 """A packed value is like any other, and bulk access gives what a visit to each value would."""
 
 import copy
+import gc
 import operator
 import pickle
 import weakref
@@ -138,6 +139,13 @@ def test_a_value_outlives_the_rest_of_its_block_and_can_be_set_up_again():
 def test_a_list_in_the_order_of_its_blocks_needs_no_visits():
     assert Runs([*packed(range(100)), *packed(range(10))]).spans()[1::5].tolist() == [100, 10]
     assert Runs(packed(range(100))[::-1]).spans() is None
+
+
+def test_packing_gives_the_cycle_collector_nothing_more_to_search():
+    values = [Value(1.0) for _ in range(1000)]
+    before = len(gc.get_objects())
+    ac.pack(values)
+    assert len(gc.get_objects()) - before < 100
 
 
 def test_identical_goes_by_identity():

@@ -36,6 +36,16 @@ class Line:
         return found
 
 
+class Matrix(Line):
+    def __init__(self):
+        self.w = [ac.Value(1 + i / 10) for i in range(24)]
+
+    def __call__(self, row):
+        if row[0] < 0:
+            raise ValueError("a bad row")
+        return ac.dot(self.w[:12], row).relu() + ac.dot(self.w[12:], row).relu()
+
+
 def test_a_clean_batch_takes_the_short_cut_and_follows_the_weights(monkeypatch):
     f = Line()
     program = ac.compile(f, ROWS[0])
@@ -86,7 +96,7 @@ def test_every_share_of_a_batch_follows_the_weights_and_draws_in_turn(three_thre
 
 @pytest.mark.parametrize("row", [0, 20, 39])
 def test_trouble_in_any_share_is_left_to_the_general_route(three_threads, row):
-    f = Line()
+    f = Matrix()
     program = ac.compile(f, ROWS[0])
     f.taken(program.backward(ROWS))
     rows = ROWS.copy()
