@@ -12,7 +12,6 @@ cdef class Block:
 
 
 @cython.final
-@cython.no_gc  # It is in no cycle, and a model has as many as it has weights.
 cdef class Seat:
     cdef Block block
     cdef Py_ssize_t index

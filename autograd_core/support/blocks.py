@@ -40,6 +40,8 @@ class Block:
             PyMem_Free(self.data)
 
 
+@cython.no_gc  # It is in no cycle, and a model has as many as it has weights.
+@cython.cclass
 class Seat:
     """One `Value`'s place in a block. Only that value holds it, and so they are freed together."""
 
