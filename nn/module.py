@@ -1,7 +1,7 @@
 """`Module`: a function of one sample that owns its weights."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -12,7 +12,7 @@ from autograd_core import Value
 from nn.support import columns, modes
 from nn.support.code import overrides
 from nn.support.data import Array
-from nn.support.parts import holds, parts
+from nn.support.parts import each_once, holds, parts
 from nn.support.replaying import predict
 
 
@@ -52,15 +52,7 @@ class Module(modes.Switchable):
 
     def parameters(self) -> list[Value]:
         """The leaf `Value`s that this module holds, however deep, each once."""
-
-        def lists_its_own(thing: Any) -> bool:
-            own = isinstance(thing, Module) and overrides(thing, Module, "parameters")
-            return own and not holds(thing, self)
-
-        found: list[Value] = []
-        for part in parts(self, closed=lists_its_own, bundled=Module):
-            found += part.thing.parameters() if lists_its_own(part.thing) else part.all_weights()
-        return found if ac.are_distinct_leaves(found) else ac.leaves(found)
+        return each_once(_lists_of_weights(self))
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """The same, each with the path that leads to it, such as "layers.0.neurons.2.w.1"."""
@@ -72,7 +64,9 @@ class Module(modes.Switchable):
 
     def zero_grad(self) -> None:
         """Set the gradient of every parameter to 0."""
-        ac.set_grad(self.parameters(), 0.0)
+        own = overrides(self, Module, "parameters")
+        for weights in [self.parameters()] if own else _lists_of_weights(self):
+            ac.set_grad(weights, 0.0)
 
     def settings(self) -> dict[str, Any]:
         """The choices that shape this module's output, weights aside. `load` compares them."""
@@ -96,6 +90,18 @@ class Module(modes.Switchable):
         from nn.storage.tensors import Contents
 
         Contents(self).adopt(state)
+
+
+def _lists_of_weights(model: Module) -> Iterator[list[Value]]:
+    def lists_its_own(thing: Any) -> bool:
+        own = isinstance(thing, Module) and overrides(thing, Module, "parameters")
+        return own and not holds(thing, model)
+
+    for part in parts(model, closed=lists_its_own, bundled=Module):
+        if lists_its_own(part.thing):
+            yield ac.leaves(part.thing.parameters())
+        else:
+            yield from part.lists()
 
 
 def inner(module: Module) -> Any:

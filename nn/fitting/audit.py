@@ -48,7 +48,7 @@ def _require_older(model: Any, leaves: list[Value], serial: int) -> None:
 
 def _audit(model: Any, loss: Any, optimizer: Optimizer, leaves: list[Value]) -> None:
     found = list(parts(model, Reach.NAMED, bundled=Module))
-    own = [part.all_weights() for part in found if part.reach < Reach.NAMED]
+    own = [x for part in found if part.reach < Reach.NAMED for x in part.lists()]
     if isinstance(model, Module) and overrides(model, Module, "parameters"):
         own.append(model.parameters())
     if leaves and _include([optimizer.params], leaves) and _include(own, leaves):

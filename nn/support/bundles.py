@@ -6,6 +6,7 @@ from autograd_core import Value
 from nn.functions import STOCK
 
 _PLAIN = [{bool}, {int}, {float}, {str}, {type(None)}]
+_LONG = 200
 
 
 class Bundle(NamedTuple):
@@ -37,13 +38,15 @@ class Bundle(NamedTuple):
                 return None
         return cls(columns) if columns else None
 
-    def weights(self) -> list[Any]:
-        """Each object's in turn."""
-        found: list[Any] = []
+    def lists(self) -> list[list[Any]]:
+        """The weights of each object in turn. Long lists stay apart, as joining visits each."""
+        found: list[list[Any]] = [[]]
         for held in zip(*self.columns.values(), strict=True):
             for thing in held:
-                if type(thing) is list:
-                    found += thing
+                if type(thing) is not list:
+                    found[-1].append(thing)
+                elif len(thing) < _LONG:
+                    found[-1] += thing
                 else:
-                    found.append(thing)
+                    found += thing, []
         return found

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Self
 
 from nn.support.code import overrides
-from nn.support.parts import Holder, Reach, parts
+from nn.support.parts import Holder, Part, Reach, parts
 
 
 class _Thread(threading.local):
@@ -49,8 +49,8 @@ class Switchable(Holder):
         """Put this module and those in it in training mode or, given False, evaluation mode."""
         if not isinstance(mode, bool):
             raise TypeError(f"train takes True or False, got {mode!r:.60}. To learn, use nn.fit")
-        for part in parts(self, closed=lambda thing: _is_custom(thing, "train")):
-            if part.path == part.first and isinstance(module := part.thing, Switchable):
+        for part in parts(self, closed=lambda thing: _is_custom(thing, "train"), bundled=Holder):
+            for module in _modules_at(part) if part.path == part.first else ():
                 if module is not self and _is_custom(module, "train"):
                     module.train(mode)
                 else:
@@ -101,7 +101,11 @@ def modules(model: Any) -> list[Switchable]:
     found = parts(
         model, Reach.HELD if isinstance(model, Switchable) else Reach.NAMED, bundled=Holder
     )
-    things = [x for part in found for x in (part.thing if part.bundle else [part.thing])]
+    return [module for part in found for module in _modules_at(part)]
+
+
+def _modules_at(part: Part) -> list[Switchable]:
+    things = part.thing if part.bundle else [part.thing]
     return [thing for thing in things if isinstance(thing, Switchable)]
 
 

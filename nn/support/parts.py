@@ -1,10 +1,11 @@
 """Find what a model is made of, wherever it is kept: weights, submodules and arrays."""
 
 import dataclasses
+import operator
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
-from functools import partial
+from functools import partial, reduce
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -48,12 +49,12 @@ class Part(NamedTuple):
     bundle: Bundle | None = None
     """If the thing is a list of modules that was not entered: their weights."""
 
-    def all_weights(self) -> list[Value]:
-        """Its `weights`, or else those of its `bundle`."""
+    def lists(self) -> list[list[Value]]:
+        """Its `weights`, or else those of its `bundle`, in one list or several."""
         if self.bundle is None:
-            return self.weights
-        found = self.bundle.weights()
-        return found if ac.are_distinct_leaves(found) else weights_of(self.thing, Reach.HELD)
+            return [self.weights] if self.weights else []
+        lists = self.bundle.lists()
+        return lists if ac.are_distinct_leaves(*lists) else [weights_of(self.thing, Reach.HELD)]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -128,10 +129,13 @@ def parts(
 
 def weights_of(root: Any, reach: Reach) -> list[Value]:
     """The weights under `root`, each once."""
-    found: list[Value] = []
-    for part in parts(root, reach, bundled=Holder):
-        found += part.all_weights()
-    return ac.leaves(found)
+    return each_once(x for part in parts(root, reach, bundled=Holder) for x in part.lists())
+
+
+def each_once(lists: Iterable[list[Value]]) -> list[Value]:
+    """The weights in the lists, in order and without repeats."""
+    found: list[Value] = reduce(operator.iadd, lists, [])
+    return found if ac.are_distinct_leaves(found) else ac.leaves(found)
 
 
 def holds(outer: Any, inner: Any) -> bool:

@@ -36,6 +36,7 @@ CHANGES = {
     "an activation": on_neuron(activation=ac.sigmoid),
     "an array": on_neuron(mask=np.ones(2)),
     "a shorter row": on_neuron(w=[Value(1.0)]),
+    "a long row": on_neuron(w=[Value(1.0) for _ in range(300)]),
     "the order of attributes": b_first,
     "a function for all": on_all("activation", lambda: ac.sin),
     "another weight for all": on_all("gain", lambda: Value(3.0)),
@@ -67,6 +68,19 @@ def test_the_weights_the_modules_and_the_file_are_the_same(name, monkeypatch, tm
     together = seen()
     monkeypatch.setattr(parts, "_FEWEST", math.inf)
     assert together == seen()
+
+
+@pytest.mark.parametrize("name", CHANGES)
+def test_zero_grad_and_eval_reach_every_neuron(name, monkeypatch):
+    model = nn.Sequential(nn.Layer(4, 4, "tanh"), nn.Layer(4, 3))
+    CHANGES[name](model, model.layers[0].neurons)
+    with monkeypatch.context() as patch:
+        patch.setattr(parts, "_FEWEST", math.inf)
+        weights, members = model.parameters(), modes.modules(model.train())
+    ac.set_grad(weights, 1.0)
+    model.eval().zero_grad()
+    assert not ac.get_grad(weights).any()
+    assert not any(module.training for module in members)
 
 
 def test_arrays_of_any_width_order_and_shape_are_written_as_the_library_would(tmp_path):
