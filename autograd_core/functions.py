@@ -99,9 +99,11 @@ def take(values: Iterable[Any], index: Any) -> Any:
     items = _some(values, "take")
     index = _scalar(index, "take's index")
     if isinstance(index, (Value, float)):
-        # While recording, this test becomes a guard, so compiled code checks the range too.
         i: Any = index if _recording() else peek(index)
-        if not ((i >= 0) & (i < len(items)) & (ops.floor(i) == i)):
+        valid = (i >= 0) & (i < len(items)) & (ops.floor(i) == i)
+        if isinstance(valid, Value) and peek(valid):
+            current().recorder.require(valid)  # So that compiled code checks the range too.
+        elif not valid:
             raise IndexError(f"index {index:g} is not a whole number from 0 to {len(items) - 1}")
     return ops.take(index, *items)
 

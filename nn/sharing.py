@@ -190,12 +190,15 @@ class Embedding(Module):
         return rows.reshape(*np.shape(x), -1).view(ac.Array)
 
     def _row(self, token: Any) -> Any:
-        if not ((token >= 0) & (token < len(self.weight)) & (ac.floor(token) == token)):
+        # The look-up does the checking: an `if` here would be a guard in every recording.
+        index: Any = ac.where(token < 0, len(self.weight), token)
+        index = int(index) if isinstance(index, float) and index.is_integer() else index
+        try:
+            return ac.capturing(operator.getitem)(np.asarray(self.weight), index)
+        except (IndexError, TypeError, OverflowError):
             raise IndexError(
                 f"{self!r} takes whole numbers from 0 to {len(self.weight) - 1}, got {token:g}"
-            )
-        index: Any = int(token) if isinstance(token, float) else token
-        return ac.capturing(operator.getitem)(np.asarray(self.weight), index)
+            ) from None
 
     def __repr__(self) -> str:
         return describe(self, self.weight.shape, {})

@@ -23,7 +23,7 @@ def table(data: Any, name: str) -> Array:
     if isinstance(data, np.ma.MaskedArray):
         data = np.where(np.ma.getmaskarray(data), np.nan, data.data)
     try:
-        array = np.asarray(data)
+        array = data.to_numpy(np.float64) if _is_numeric_frame(data) else np.asarray(data)
     except ValueError as error:
         raise ValueError(f"the rows of {name} must all have the same shape ({error})") from None
     if array.ndim == 0:
@@ -43,13 +43,13 @@ def table(data: Any, name: str) -> Array:
     if array.dtype.kind not in "biuf":
         # One string in a list makes NumPy turn its numbers into strings too, so look at the source.
         items = array if array.dtype.kind in "mM" else np.asarray(data, object)
-        for index, item in np.ndenumerate(items):
-            if not _is_number(item):
-                raise TypeError(
-                    f"{name} must hold plain numbers, but has {item!r:.60} in {place(index)}. "
-                    "Fill in what is missing, and encode categories with scikit-learn's "
-                    "LabelEncoder (classes) or OneHotEncoder (inputs)"
-                )
+        if not all(map(_is_numeric, set(map(type, items.flat)))):
+            index, item = next(x for x in np.ndenumerate(items) if not _is_numeric(type(x[1])))
+            raise TypeError(
+                f"{name} must hold plain numbers, but has {item!r:.60} in {place(index)}. "
+                "Fill in what is missing, and encode categories with scikit-learn's "
+                "LabelEncoder (classes) or OneHotEncoder (inputs)"
+            )
     floats = np.ascontiguousarray(array, np.float64)
     finite = np.isfinite(floats)
     if not finite.all():
@@ -59,9 +59,20 @@ def table(data: Any, name: str) -> Array:
     return floats
 
 
-def _is_number(item: object) -> bool:
+def _is_numeric_frame(data: Any) -> bool:
+    """Whether it is a DataFrame with a number in each cell. Mixed ones NumPy takes as objects."""
+    if not (hasattr(data, "iloc") and data.ndim == 2):
+        return False
+    dtypes = set(data.dtypes)
+    nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    return all(dtype.kind in "biuf" for dtype in dtypes) and not (
+        nullable and data.isna().any(axis=None)
+    )
+
+
+def _is_numeric(kind: type) -> bool:
     kinds = (float, int, np.bool_, numbers.Real, decimal.Decimal)
-    return isinstance(item, kinds) and not isinstance(item, np.timedelta64)
+    return issubclass(kind, kinds) and not issubclass(kind, np.timedelta64)
 
 
 def flat(x: Any) -> list[Any]:
@@ -79,7 +90,7 @@ def _scalar(item: Any) -> Any:
         return item
     if isinstance(item, np.ndarray) and item.ndim == 0:
         return _scalar(item[()])
-    if not _is_number(item):
+    if not _is_numeric(type(item)):
         raise TypeError(f"expected numbers or Values, got {type(item).__name__}: {item!r:.60}")
     return float(item)
 

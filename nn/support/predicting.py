@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -50,8 +50,7 @@ def predictor(
 
     def row_by_row() -> Any:
         with modes.evaluating(model):
-            results = _each(f, rows)
-        return results if len({y.shape for y in results}) > 1 else np.array(results)
+            return stacked(list(each(f, rows)), form)
 
     return row_by_row
 
@@ -61,7 +60,7 @@ def _are_even(model: Any, f: RowFunction, rows: Array) -> bool:
     state = ac.random.get_state()
     try:
         with modes.evaluating(model):
-            shortest, longest = _each(f, rows[[rows[:, -1].argmin(), rows[:, -1].argmax()]])
+            shortest, longest = each(f, rows[[rows[:, -1].argmin(), rows[:, -1].argmax()]])
     except Exception:
         return False  # Going row by row raises it with the right row's number.
     finally:
@@ -84,12 +83,18 @@ def evaluator(model: Any, f: ac.Reusable, rows: Array, native: bool) -> Callable
 
 
 def _eagerly(f: RowFunction, rows: Array) -> Array:
-    return np.array(_each(f, rows))
+    return np.array(list(each(f, rows)))
 
 
-def _each(f: RowFunction, rows: Array) -> list[Array]:
+def stacked(results: list[Array], form: Shape | ac.Padding) -> Any:
+    """The rows' results as one array or, if they differ in length as the rows do, as they are."""
+    uneven = isinstance(form, ac.Padding) and len({y.shape for y in results}) > 1
+    return results if uneven else np.array(results)
+
+
+def each(f: RowFunction, rows: Array) -> Iterator[Array]:
+    """The numbers that `f` gives for one row after another, eagerly."""
     # Not under no_grad, which a recording is not either: `forward` may take derivatives itself.
-    results = []
     for i, row in enumerate(rows):
         try:
             outputs = f(row)
@@ -97,5 +102,4 @@ def _each(f: RowFunction, rows: Array) -> list[Array]:
             error.add_note(f"in row {i}")
             raise
         numbers = [y.data if isinstance(y, Value) else y for y in flat(outputs)]
-        results.append(np.array(numbers).reshape(getattr(outputs, "shape", ())))
-    return results
+        yield np.array(numbers).reshape(getattr(outputs, "shape", ()))

@@ -15,11 +15,12 @@ from nn.support import modes
 from nn.support.columns import Names
 from nn.support.data import Array, Shape
 from nn.support.memo import recall
-from nn.support.predicting import EAGER_ROWS, on_row, predictor
+from nn.support.predicting import EAGER_ROWS, each, on_row, predictor, stacked
 from nn.support.sequences import Rows
 
 _RENT = 500  # So many eager rows cost about twice what compiling the model does...
 _FINE = 50_000  # ...and a model that was refused waits for so many more.
+_ROW_OPS = 2000  # A row of more operations than this counts as several.
 _FEW = 4096  # For more numbers, `Rows.read` is quick enough.
 _FLOAT = np.dtype(np.float64)
 _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
@@ -28,18 +29,25 @@ _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
 def predict(model: Any, X: Any, names: Names) -> Any:
     """The model's output for each row of `X`."""
     rows, form = (X, X.shape[1:]) if _is_clean(X) else Rows.read(X, "X", names)
-    if type(form) is tuple:
-        key = (form, modes.is_evaluating()) if modes.any_custom else form
-        replay = recall(model, "predict", key, _Replay)
-        if program := replay.program or replay.rent(rows, form):
-            try:
-                if modes.any_custom:
-                    with modes.evaluating(model):
-                        return program(rows)
-                return asarray(program(rows[0]))[None] if len(rows) == 1 else program(rows)
-            except Exception:  # It is out of date, or else the model will raise this again.
-                replay.program = None
-    return predictor(model, Rows(rows, form))()
+    key: Any = (ac.Padding, form.step) if isinstance(form, ac.Padding) else form
+    key = (key, modes.is_evaluating()) if modes.any_custom else key
+    replay = recall(model, "predict", key, _Replay)
+    if type(form) is not tuple:
+        rows, form = replay.padded(X, Rows(rows, form))
+    many = len(rows) > EAGER_ROWS
+    native = replay.program or (many and replay.rent(len(rows), 0, rows[0], form))
+    if native and (outputs := replay.run(rows)) is not None:
+        return outputs
+    if many:
+        return predictor(model, Rows(rows, form))()
+    with modes.evaluating(model):
+        results, start = each(on_row(lambda: model, form), rows), ac.Value(0.0).serial
+        first = next(results)
+        weight = max(1, (ac.Value(0.0).serial - start) // _ROW_OPS)
+        native = replay.rent(weight * len(rows), _RENT, rows[0], form)
+        if native and len(rows) > 1 and (outputs := replay.run(rows[1:])) is not None:
+            return np.concatenate([first[None], outputs])
+        return stacked([first, *results], form)
 
 
 def _is_clean(X: Any) -> bool:
@@ -54,20 +62,38 @@ class _Replay:
     """A program for samples of one shape, for as long as it does all that the model would."""
 
     def __init__(self, model: Callable[[], Any]) -> None:
-        self._model, self._paid = model, 0
+        self._model, self._paid, self._room = model, 0, 0
         self.program: ac.Program | None = None
 
-    def rent(self, rows: Array, form: Shape) -> ac.Program | None:
-        """Count rows that have no program. Returns one if it is now worth making."""
-        self._paid += len(rows)
-        if self._paid < (_RENT if len(rows) <= EAGER_ROWS else 0):
+    def padded(self, X: Any, read: Rows) -> Rows:
+        """Samples of different lengths, padded as the program has them."""
+        if read.room > self._room:  # Growing by half each time, lengths cost few compilations.
+            self.program, self._room = None, max(read.room, self._room * 3 // 2)
+        return read if read.room == self._room else Rows.read(X, "X", {}, room=self._room)
+
+    def rent(self, rows: int, due: int, row: Array, form: Shape | ac.Padding) -> ac.Program | None:
+        """Count rows that have no program. Returns one once as many as are `due` have come."""
+        self._paid += rows
+        if self._paid < due:
             return None
         self._paid, f = 0, on_row(self._model, form)
         try:
             with modes.evaluating(self._model()):
                 if modes.is_evaluating():  # Otherwise the model switches its modes itself.
                     f = partial(modes.evaluated, f)
-                self.program = ac.compile(f, rows[0], cache=True, invisible=True)
+                self.program = ac.compile(f, row, cache=True, invisible=True)
         except Exception as error:  # If the model itself raises it, it will again.
             self._paid = -_FINE * isinstance(error, ac.ReplayError)
         return self.program
+
+    def run(self, rows: Array) -> Any:
+        """The program's outputs. If it has none to give, it is dropped."""
+        program: Any = self.program
+        try:
+            if modes.any_custom:
+                with modes.evaluating(self._model()):
+                    return program(rows)
+            return asarray(program(rows[0]))[None] if len(rows) == 1 else program(rows)
+        except Exception:  # It is out of date, or else the model will raise this again.
+            self.program = None
+            return None

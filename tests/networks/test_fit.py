@@ -141,6 +141,7 @@ def test_data_in_any_form_trains_alike():
         (whole.tolist(), CLASSES.tolist()),
         (np.asfortranarray(whole, np.int8), CLASSES.astype(">u2")[:, None]),
         (mixed, pd.Series(CLASSES, index=range(23, 0, -1), dtype="category")),
+        (pd.DataFrame(whole).astype({0: "Int64", 1: "float32", 2: "int8"}), CLASSES),
         ([[Decimal(x) for x in row] for row in whole], pd.DataFrame(CLASSES)),
     ]
     for inputs, labels in forms:
@@ -161,6 +162,7 @@ def changed(array, index, item):
         ({"X": np.ma.masked_equal(X, X[7, 2])}, "NaN in row 7, column 2"),
         ({"X": changed(X, (7, 2), None)}, "None in row 7, column 2"),
         ({"X": changed(X, (7, 2), pd.NA)}, "<NA> in row 7, column 2"),
+        ({"X": pd.DataFrame(changed(X, (7, 2), np.nan)).convert_dtypes()}, "<NA> in row 7, col"),
         ({"X": changed(X, (7, 2), "1.5").tolist()}, "'1.5' in row 7, column 2"),
         ({"X": X * 1j}, "plain numbers"),
         ({"X": [[1, 2, 3, 4], [1]]}, "X has 2 rows"),

@@ -464,3 +464,33 @@ def test_fit_moves_by_a_rule_on_whole_arrays_as_step_does():
     ac.mean([nn.mse(twin(x), y) for x, y in zip(X, Y, strict=True)]).backward()
     Centred(twin.parameters(), 0.1).step()
     assert_allclose(ac.get_data(model.parameters()), ac.get_data(twin.parameters()), rtol=1e-12)
+
+
+def test_a_model_with_a_table_keeps_its_program_and_still_checks_its_tokens(recordings):
+    model = nn.Sequential(nn.Embedding(20, 2, seed=0), nn.Neuron(6, "tanh", seed=0))
+    tokens = np.random.default_rng(0).integers(20, size=(120, 3))
+    model.predict(tokens)
+    recordings.clear()
+    assert_allclose(model.predict(tokens[5:]), eagerly(model, tokens[5:]))
+    assert not recordings
+    for bad in -1, 20, 0.5:
+        model.predict(tokens)
+        with pytest.raises(IndexError, match=f"from 0 to 19, got {bad}\nin row 1"):
+            model.predict([[0, 1, 2], [0, bad, 2]])
+
+
+def test_rows_of_different_lengths_keep_a_program_that_grows_with_them(recordings):
+    model = nn.Sequential(nn.Recurrent(1, 2, seed=0), nn.Neuron(2, seed=0))
+    for longest, count, recorded in (8, 120, 1), (5, 120, 0), (8, 3, 0), (9, 120, 1), (12, 120, 0):
+        rows = [X[i : i + longest - i % 3, 0] for i in np.arange(count) % 100]
+        recordings.clear()
+        assert_allclose(model.predict(rows), eagerly(model, rows))
+        assert len(recordings) == recorded
+
+
+def test_a_few_rows_of_a_costly_model_are_compiled_in_the_first_call(recordings):
+    model, images = nn.Conv2d(1, 8, 2, seed=0), np.random.default_rng(0).normal(size=(90, 26, 26))
+    found = model.predict(images)
+    assert recordings and found.shape == (90, 8, 25, 25)
+    for i in 0, 1, 89:
+        assert_allclose(found[i].ravel(), ac.get_data(model(images[i]).flat), atol=1e-14)
