@@ -28,10 +28,12 @@ class Priority:
 def on_column(op: Any, operands: Sequence[Any]) -> Any:
     """An operator on each item of a pandas Series. For other ops or operands, NotImplemented."""
     name = getattr(op, "name", "")
+    if name.isidentifier() and name not in _SPELT_OPERATORS:
+        return NotImplemented
     columns = [
-        x for x in operands if hasattr(x, "__pandas_priority__") and getattr(x, "ndim", 0) == 1
+        x for x in operands if getattr(x, "ndim", 0) == 1 and hasattr(x, "__pandas_priority__")
     ]
-    if not columns or (name.isidentifier() and name not in _SPELT_OPERATORS):
+    if not columns:
         return NotImplemented
     from autograd_core.arrays.series import labelled
 

@@ -53,17 +53,18 @@ class Dispatcher:
     def __call__(self, *operands: Any) -> Any:
         if len(operands) != self.arity and self.arity >= 0:
             raise TypeError(f"{self.name} takes {self.arity} operand(s), got {len(operands)}")
-        plain = True
+        plain, refused = True, None
         for operand in operands:
             kind = type(operand)
             if kind is not float and kind is not bool and kind is not int:
                 plain = False
                 # `Value`s and symbols know how to apply an op to their own kind.
                 apply = getattr(kind, "_apply", None)
-                if apply is not None:
+                if apply is not None and apply is not refused:
                     result = apply(operand, self, operands)
                     if result is not NotImplemented:
                         return result
+                    refused = apply  # To ask again for each operand would take quadratic time.
         if plain:
             return self._evaluate(operands)
         floats: Any = tuple([as_float(operand) for operand in operands])

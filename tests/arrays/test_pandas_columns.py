@@ -6,14 +6,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autograd_core as ac
+from autograd_core.arrays import columns
 
 X0 = np.array([1.3, 0.4, 0.2])
 
 
 def table(n=60):
     rng = np.random.default_rng(0)
-    columns = {"t": np.linspace(0.1, 4, n), "y": rng.normal(1, 0.3, n), "k": rng.integers(0, 3, n)}
-    return pd.DataFrame(columns, index=rng.permutation(n))
+    data = {"t": np.linspace(0.1, 4, n), "y": rng.normal(1, 0.3, n), "k": rng.integers(0, 3, n)}
+    return pd.DataFrame(data, index=rng.permutation(n))
 
 
 def decay(x, d):
@@ -83,3 +84,11 @@ def test_columns_that_no_longer_share_an_index_are_aligned():
 def test_a_reduction_that_pandas_cannot_do_names_the_way_round():
     with pytest.raises(TypeError, match=r"ac\.array\(series\)"):
         ac.grad(lambda x: (table() @ x).mean())(X0)
+
+
+def test_a_long_product_looks_for_a_column_among_its_operands_only_once(monkeypatch):
+    looks, look = [], columns.on_column
+    monkeypatch.setattr(columns, "on_column", lambda *args: looks.append(1) or look(*args))
+    y = np.arange(50.0)
+    assert_allclose(ac.compile(lambda x, y: x @ y, y, y).grad(y, y), y)
+    assert len(looks) == 2  # It is recorded twice.
