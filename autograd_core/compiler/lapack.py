@@ -227,6 +227,11 @@ def _cholesky_backward(delta: Any, lower: Any, _: Any) -> list[Any]:
     return [linear(lambda x: _lower_half(x + x.T), _upper_product(inverse, _transposed(half)))]
 
 
+def _product_backward(delta: Any, _: Any, a: Any, b: Any) -> list[Any]:
+    return [_product(delta, _transposed(b)), _product(_transposed(a), delta)]
+
+
+PRODUCT = Routine(_product, _product_backward)
 SOLVE = Routine(_solve, _solve_backward)
 INVERSE = Routine(_inverse, _inverse_backward)
 SLOGDET = Routine(_slogdet, _slogdet_backward)

@@ -1,6 +1,7 @@
 """Whole-array expressions over long data compile to loops, and give the eager answer."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -101,8 +102,19 @@ def reweighted(x, t, y, k):
     return np.sum(weights * gaps**2) * scale + later.sum()
 
 
+def wrapped(x, t, y, k):
+    gaps = x[0] * t - y
+    whole = np.concatenate([[x[1]], gaps - np.roll(gaps, 3), t[:5], np.roll(x[2] * y, -200)])
+    return np.sum(np.diff(whole) ** 2) + np.sum(np.maximum.accumulate(gaps * y) - gaps)
+
+
+def gappy(x, t, y, k):
+    gaps = (x[:, None] * t - np.where(k == 1, np.nan, y)) ** 2
+    return np.nansum(gaps[0]) + np.nanmean(gaps, axis=1) @ x
+
+
 MODELS = [decay, probit, negative_binomial, survival, mixture, peaks, groups, huber]
-MODELS += [autoregression, smoother, cumulative, reshaped, robust, reweighted]
+MODELS += [autoregression, smoother, cumulative, reshaped, robust, reweighted, wrapped, gappy]
 
 
 @pytest.mark.once
@@ -152,8 +164,8 @@ def test_a_place_out_of_range_raises():
         program(X0, t, y, k + 1)
 
 
-def rolls(x, t, y, k):
-    return np.roll(x[0] * y, 2)[5] + np.sum(x[1] * t)
+def convolves(x, t, y, k):
+    return np.convolve(x[0] * y, x)[5] + np.sum(x[1] * t)
 
 
 def writes_through_a_view(x, t, y, k):
@@ -187,7 +199,7 @@ def masks_by_values(x, t, y, k):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    "f", [rolls, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
+    "f", [convolves, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
 )
 def test_what_is_no_formula_still_gives_the_eager_answer(f):
     arrays = data(40)
@@ -211,3 +223,36 @@ def test_what_is_no_formula_still_gives_the_eager_answer(f):
 def test_plain_numbers_that_are_not_known_while_recording_keep_numpys_nan(f):
     rows = np.array([[0.6, np.nan, 0.1]])
     np.testing.assert_equal(ac.compile(f, 1.0, rows)(2.0, rows), f(2.0, rows))
+
+
+def network(weights, X):
+    for W in weights:
+        X = np.tanh(X @ W)
+    return np.mean(X**2)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("closure", [False, True])
+@pytest.mark.parametrize("widths", [(5, 6, 2), (10, 35, 3)])
+def test_a_product_with_fewer_rows_than_weights_is_not_written_out(widths, closure):
+    rng = np.random.default_rng(0)
+    weights, X = (
+        [rng.normal(size=x) / 3 for x in pairwise(widths)],
+        rng.normal(size=(50, widths[0])),
+    )
+    f, args = (lambda weights: network(weights, X), ()) if closure else (network, (X,))
+    program = ac.compile(f, weights, *args)
+    assert nodes(program) < 10 * sum(W.size for W in weights)
+    for rows in X, X[:45]:
+        args = () if closure else (rows,)
+        found = *program.grad(weights, *args), *program.hvp(weights, weights, *args)
+        expected = *ac.grad(f)(weights, *args), *ac.hvp(f)(weights, weights, *args)
+        for a, b in zip(found, expected, strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-14)
+
+
+def test_a_quadratic_form_in_data_is_not_written_out():
+    x, A = np.linspace(-1, 1, 50), np.random.default_rng(0).normal(size=(50, 50))
+    program = ac.compile(lambda x, A: x @ A @ x, x, A)
+    assert nodes(program) < 500
+    np.testing.assert_allclose(program.grad(x, A), (A + A.T) @ x)

@@ -137,6 +137,18 @@ CASES = {
     "next letters": (own(next_letters), WORDS, LABELS, as_loss),
     "attention": (own(attention), WORDS, LABELS, as_loss),
     "shifted softmax": (own(shifted_softmax), POINTS, LABELS, nn.cross_entropy),
+    **{
+        name: (
+            own(lambda m, x, f=f: m.head(m.cell([*f(x), *[0.0] * 6]))),
+            SIGNALS,
+            LABELS,
+            nn.cross_entropy,
+        )
+        for name, f in {
+            "mean of steps": lambda x: np.tanh(2 * x).mean(axis=0) + x.max(axis=0),
+            "sum of steps": lambda x: sum(x) / len(x) + np.sum(x * x[-1], axis=0),
+        }.items()
+    },
     "built-in max": (pooled(builtin_max), IMAGES, LABELS, nn.cross_entropy),
     "max of axes": (
         pooled(lambda maps: maps.reshape(2, 2, 2, 2, 2).max(axis=(2, 4))),
@@ -194,7 +206,7 @@ def test_the_native_loop_makes_the_eager_steps(name, only_native):
 @pytest.mark.parametrize(
     "model",
     [
-        own(lambda m, x: m.head(m.cell([*(2 * x).mean(axis=0), *[0.0] * 6]))),
+        own(lambda m, x: m.head(m.cell([*np.median(x, axis=0), *[0.0] * 6]))),
         own(lambda m, x: own_loop(m, [m.drop(step) for step in x])),
         rnn(nn.Dropout()),
         rnn(activation=lambda z: ac.random.normal(z.tanh(), 0.1)),

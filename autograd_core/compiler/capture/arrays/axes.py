@@ -12,7 +12,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autograd_core import functions, ops, special
-from autograd_core.compiler.capture.arrays.fields import Fields, flattened, is_long, is_one, size
+from autograd_core.compiler import lapack
+from autograd_core.compiler.capture.arrays.fields import (
+    Fields,
+    as_value,
+    flattened,
+    is_long,
+    is_one,
+    size,
+)
 from autograd_core.compiler.capture.python.indexing import clamped
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Index, Lazy, Reader
@@ -21,6 +29,7 @@ from autograd_core.compiler.capture.symbolic.tables import Grid
 from autograd_core.value import Value
 
 ALL = slice(None)
+_THINNEST, _SMALLEST_FACE = 8, 300  # Of the products of matrices that BLAS does sooner than a loop.
 
 FOLDS: dict[Any, tuple[Any, float]] = {
     np.add: (operator.add, 0.0),
@@ -148,7 +157,7 @@ def diag(work: Fields, v: Any) -> Field:
         return diagonal(work, field)
 
     def element(read: Reader, index: Index) -> Value:
-        return _value(ops.where(value_of(index[0] == index[1]), read(field, index[:1]), 0.0))
+        return as_value(ops.where(value_of(index[0] == index[1]), read(field, index[:1]), 0.0))
 
     return Field(field.shape * 2, element)
 
@@ -168,7 +177,7 @@ def stack(work: Fields, arrays: Any, axis: int = 0) -> Field:
         which, rest = index[axis], index[:axis] + index[axis + 1 :]
         if type(which) is int:
             return read(fields[which], rest)
-        return _value(ops.take(which.value, *[read(field, rest) for field in fields]))
+        return as_value(ops.take(which.value, *[read(field, rest) for field in fields]))
 
     return Field((*shape[:axis], len(fields), *shape[axis:]), element)
 
@@ -176,6 +185,24 @@ def stack(work: Fields, arrays: Any, axis: int = 0) -> Field:
 def column_stack(work: Fields, tup: Any) -> Field:
     field = stack(work, tup, 1)
     return field if len(field.shape) == 2 else work.give_up()
+
+
+def concatenate(work: Fields, arrays: Any, /) -> Field:
+    if type(arrays) not in (list, tuple) or is_long(len(arrays)):
+        work.give_up()
+    fields = [vector(work, a) for a in arrays]
+    if "O" not in [field.kind for field in fields] or 0 in [field.count for field in fields]:
+        work.give_up()
+    log, end = work.control.new_log(work.origins), 0
+    for field in fields:
+        work.write(field, log, end)
+        end += field.shape[0]
+    return work.loaded(log, (end,))
+
+
+def roll(work: Fields, a: Any, shift: Any) -> Field:
+    field = vector(work, a) if type(shift) is int else work.give_up()
+    return work.moved(field, field.shape, lambda i: [(i[0] - shift) % field.shape[0]])
 
 
 def diff(work: Fields, a: Any) -> Field:
@@ -256,6 +283,16 @@ def std(work: Fields, a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: bool
     return work.map(ops.sqrt, var(work, a, axis, ddof=ddof, keepdims=keepdims))
 
 
+def nansum(work: Fields, a: Any, axis: Any = None, *, keepdims: bool = False) -> Field:
+    present = work.map(lambda x: ops.where(x == x, x, 0.0), a)
+    return reduced(np.add, work, present, axis, keepdims=keepdims)
+
+
+def nanmean(work: Fields, a: Any, axis: Any = None, *, keepdims: bool = False) -> Field:
+    count = reduced(np.add, work, work.map(lambda x: x == x, a), axis, keepdims=keepdims)
+    return work.map(ops.divide, nansum(work, a, axis, keepdims=keepdims), count)
+
+
 def average(work: Fields, a: Any, *, weights: Any = None) -> Field:
     if weights is None:
         return mean(work, a)
@@ -301,19 +338,26 @@ def matmul(work: Fields, a: Any, b: Any) -> Field:
     length, split = work.same(left.shape[-1], right.shape[0]), len(left.shape) - 1
     shape = *left.shape[:-1], *right.shape[1:]
 
+    if len(shape) == 2 and _is_worth_blas(shape[0], length, shape[1]):
+        left, right = work.fixed(left), work.fixed(right)
+        return work.called(lapack.PRODUCT, (left.shape[0], right.shape[1]), left, right)
+
     def factors(read: Reader, index: Index, k: Any) -> tuple[Value, Value]:
         return read(left, (*index[:split], k)), read(right, (k, *index[split:]))
 
     def element(read: Reader, index: Index) -> Value:
         pairs = [factors(read, index, k) for k in range(length)]
-        return _value(functions.dot([x for x, _ in pairs], [y for _, y in pairs]))
+        return as_value(functions.dot([x for x, _ in pairs], [y for _, y in pairs]))
 
     # Where one side is a real array of Values, there is a node for each term already.
     if type(length) is int and (left.real or right.real or not is_long(length)):
-        return Field(shape, element)
+        if shape or not is_long(length) or Lazy not in (type(a), type(b)):
+            return Field(shape, element)
+        work.control.large.add(work.site)  # The formula would be written out for each term.
     terms = Field((*shape, length), lambda read, i: operator.mul(*factors(read, i[:-1], i[-1])))
     return reduced(np.add, work, terms, -1)
 
 
-def _value(x: Any) -> Value:
-    return x if isinstance(x, Value) else Value(x)
+def _is_worth_blas(*sides: Any) -> bool:
+    least, middle, _ = sorted(map(numbers.sample, sides))
+    return least >= _THINNEST and least * middle >= _SMALLEST_FACE

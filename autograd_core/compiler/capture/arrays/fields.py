@@ -15,8 +15,9 @@ from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.recorder import Origins
 from autograd_core.compiler.capture.symbolic import forms, numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Index, Lazy, Reader
-from autograd_core.compiler.capture.symbolic.lists import Log
+from autograd_core.compiler.capture.symbolic.lists import Log, Run, run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number, sample, value_of
+from autograd_core.compiler.capture.symbolic.ragged import Ragged, longest
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid
 from autograd_core.value import Value
 
@@ -45,6 +46,18 @@ def is_long(length: Any) -> bool:
     return type(length) is not int or length > LONG
 
 
+def is_filled(thing: Any) -> bool:
+    """Whether it is a long list or array that a loop has filled, with `Value`s or short rows."""
+    run = run_in(thing)
+    if run is None or not (is_long(run.length) and any(run.log.boxed)):
+        return False
+    item = run.log.example
+    if run.former is not None or type(thing) is not list:
+        return all(map(numbers.is_scalar, [item, *(run.former or ())]))
+    parts = item if isinstance(item, (list, tuple)) or getattr(item, "ndim", 0) == 1 else [item]
+    return len(parts) <= LONG and all(map(numbers.is_scalar, parts))
+
+
 class Fields:
     """The work of one call on whole arrays. If it cannot be done, the `origins` are given up."""
 
@@ -69,6 +82,11 @@ class Fields:
             (own, *others) = numbers.kinds_of(thing) or [object]
             value = value_of(thing)
             return Field((), lambda *_: value, "O" if others else np.dtype(own).kind)
+        if (run := run_in(thing)) is not None and is_filled(thing):
+            return self._of_run(run)
+        if kind is Ragged:
+            padded = self.of(thing.padded)
+            return Field((thing.length, *padded.shape[1:]), padded.formula)
         if kind in (Data, Grid) and thing.container not in (np.ndarray, list, tuple):
             self.give_up(f"it meets a {thing.container.__name__}")
         grid = self.tabler.grid(thing) if kind in (Data, Grid, np.ndarray, list, tuple) else None
@@ -84,9 +102,18 @@ class Fields:
         def element(_: Reader, index: Index) -> Value:
             place = flattened(index, items.shape)
             item = flat[place] if type(place) is int else self.indexer.get(self.site, flat, place)
-            return item if isinstance(item := value_of(item), Value) else Value(item)
+            return as_value(item)
 
         return Field(items.shape, element, thing.dtype.kind if kind is Selector else "O", True)
+
+    def _of_run(self, run: Run) -> Field:
+        row = () if numbers.is_scalar(run.log.example) else (len(run.log.example),)
+
+        def element(_: Reader, index: Index) -> Value:
+            item = run.at(index[0])
+            return as_value(self.indexer.get(self.site, item, index[1]) if row else item)
+
+        return Field((run.length, *row), element)
 
     def _of_numbers(self, thing: Any, grid: Grid) -> Field:
         length = grid.length
@@ -159,11 +186,17 @@ class Fields:
         def trip(i: Any) -> None:
             self.each(shape[1:], body, (*outer, i))
 
-        if not is_long(shape[0]):
-            for i in range(shape[0]):
+        length, control = shape[0], self.control
+        if (most := longest(length)) is not None:
+            for i in range(most):
+                control.provided(i < length.low or length > i, partial(trip, i))
+        elif not (is_long(length) and control.loop(self.site, length, trip, self.heap.cell(True))):
+            # A long one that picks from `Value`s is written out, if a loop around it is left.
+            nested = Number in map(type, outer) and self.site not in control.plan.banned
+            if type(length) is not int or (is_long(length) and not nested):
+                self.give_up(control.plan.banned.get(self.site, ""))
+            for i in range(length):
                 trip(i)
-        elif not self.control.loop(self.site, shape[0], trip, self.heap.cell(True)):
-            self.give_up(self.control.plan.banned.get(self.site, ""))
 
     def fold(self, combine: Combine, start: float, field: Field, axes: Sequence[int]) -> Field:
         """Reduce some axes. Short ones stay a formula, and long ones are run through now."""
@@ -201,17 +234,23 @@ class Fields:
         # What a loop's body reads from outside would need its gradient kept over the trips.
         if stored is None or stored.body is not here[0] or stored.active is not here[1]:
             log = self.control.new_log(self.origins)
-
-            def write(index: Index) -> None:
-                log.write(flattened(index, field.shape), Reader(self.origins)(field, index))
-
-            if field.real:
-                for index in np.ndindex(field.shape):
-                    write(index)
-            else:
-                self.each(field.shape, write)
+            self.write(field, log, 0)
             field.stored = stored = Stored(log, *here)
         return stored.log  # type: ignore[no-any-return]
+
+    def write(self, field: Field, log: Log, start: Any) -> None:
+        """Put a field's elements in an array, from a place on."""
+
+        def write(index: Index) -> None:
+            place = flattened(index, field.shape)
+            place = place if type(start) is int and not start else start + place
+            log.write(place, Reader(self.origins)(field, index))
+
+        if field.real:
+            for index in np.ndindex(field.shape):
+                write(index)
+        else:
+            self.each(field.shape, write)
 
     def called(self, routine: Routine, shape: Index, *operands: Field) -> Field:
         """A routine's result, on the rows that have one. The others run eagerly, and raise."""
@@ -228,6 +267,11 @@ class Fields:
         """The field whose elements have just been put in an array."""
         stored = Stored(log, self.recorder.body, self.recorder.body.active)
         return Field(shape, lambda _, index: log.read(flattened(index, shape)), stored=stored)
+
+
+def as_value(x: Any) -> Value:
+    """A scalar as a field has it."""
+    return found if isinstance(found := value_of(x), Value) else Value(found)
 
 
 def flattened(index: Index, shape: Index) -> Any:

@@ -14,15 +14,16 @@ from autograd_core.arrays import routines
 from autograd_core.arrays.linalg import SlogdetResult
 from autograd_core.arrays.protocols import UFUNCS, Array, Selector
 from autograd_core.arrays.ufuncs import Elementwise
-from autograd_core.compiler.capture.arrays import axes, labels, matrices, sorting
-from autograd_core.compiler.capture.arrays.fields import LONG, Fields, size
+from autograd_core.compiler.capture.arrays import axes, bare, labels, matrices, sorting
+from autograd_core.compiler.capture.arrays.fields import LONG, Fields, is_filled, size
 from autograd_core.compiler.capture.containers import is_table
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.objects import DataMethod
-from autograd_core.compiler.capture.recorder import uncut
+from autograd_core.compiler.capture.recorder import recording, uncut
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy
 from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
+from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, is_static
 from autograd_core.op import Op
 from autograd_core.value import Value
@@ -82,7 +83,8 @@ def _along(f: Rule, place: int) -> Rule:
 
 
 def _array(work: Fields, values: Any) -> Field:
-    return axes.stack(work, values) if type(values) in (list, tuple) else work.map(_same, values)
+    listed = type(values) in (list, tuple) and not is_filled(values)
+    return axes.stack(work, values) if listed else work.map(_same, values)
 
 
 def _same(x: Any) -> Any:
@@ -96,7 +98,7 @@ _RULES: dict[Any, Rule] = {
     np.ndim: lambda work, a: len(work.of(a).shape),
     np.size: lambda work, a: size(work.of(a).shape),
     np.copy: lambda work, a: work.of(a),
-    routines.array: _array,
+    **dict.fromkeys([routines.array, *bare.CONVERSIONS], _array),
     np.where: _where,
     np.select: _select,
     np.clip: _clip,
@@ -105,6 +107,8 @@ _RULES: dict[Any, Rule] = {
     np.sum: partial(axes.reduced, np.add),
     np.prod: partial(axes.reduced, np.multiply),
     np.cumsum: partial(axes.accumulated, np.add),
+    np.nansum: axes.nansum,
+    np.nanmean: axes.nanmean,
     np.cumprod: partial(axes.accumulated, np.multiply),
     **{getattr(np, x): getattr(sorting, x) for x in ("sort", "median", "quantile", "percentile")},
     **dict.fromkeys([np.max, np.amax], partial(axes.reduced, np.maximum)),
@@ -122,13 +126,15 @@ _RULES: dict[Any, Rule] = {
         for name in (
             *("mean", "var", "std", "average", "diff", "trapezoid", "outer"),
             *("transpose", "diagonal", "diag", "stack", "column_stack", "reshape", "ravel"),
+            *("concatenate", "roll"),
         )
     },
 }
-_VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag, np.reshape, np.ravel
+_VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag, np.reshape, np.ravel, np.asarray
 _JOINS = np.stack, np.column_stack, np.vstack, np.hstack, np.concatenate, np.array, routines.array
+_SUMS = sum, np.sum, np.mean, functions.sum, functions.mean
 _CALLABLES = np.ufunc, Op, BuiltinFunctionType, type(np.sum), type(_same), type(functions.sum)
-_ARRAYS = frozenset([Lazy, Data, Grid, np.ndarray, Array, list, tuple])
+_ARRAYS = frozenset([Lazy, Data, Grid, Ragged, np.ndarray, Array, list, tuple])
 
 
 class Wholes:
@@ -146,7 +152,7 @@ class Wholes:
         operands = [*args, *kwargs.values()]
         if not isinstance(f, _CALLABLES) or not any(map(_is_array, operands)):
             return []
-        if f in _JOINS and args and type(args[0]) in (list, tuple):
+        if f in _JOINS and args and type(args[0]) in (list, tuple) and not is_filled(args[0]):
             operands = list(args[0])
             if Data in map(type, operands) and all(map(is_static, operands)):
                 return self._joined(f, operands, args[1:], kwargs)
@@ -154,9 +160,12 @@ class Wholes:
             operands = [x for listed in args[:2] for x in listed]
         control, lazy = self._control, [x for x in operands if type(x) is Lazy]
         lapack = f in matrices.RULES and _is_worth_lapack(operands)
-        if not (lazy or lapack or _is_worth_a_loop(f, operands)):
+        if not (lazy or lapack or _has_no_nodes(f, operands) or _is_worth_a_loop(f, operands)):
             return []
-        rule, line = _rule(f), control.line
+        rule, line, function = _rule(f), control.line, _UFUNCS.get(f, f)
+        labelled, is_bare = any(map(labels.has_labels, operands)), bare.applies(function, operands)
+        if is_bare and (labelled or not bare.is_captured(function, operands)):
+            return []
         lazily, flowing = line not in control.plan.banned, modes.current().grad
         cut = not flowing and _computes(f)
         if (
@@ -174,9 +183,7 @@ class Wholes:
         except TypeError:
             return []
         control.joined = True
-        index = (
-            labels.Labels(work, f, args, kwargs) if any(map(labels.has_labels, operands)) else None
-        )
+        index = labels.Labels(work, f, args, kwargs) if labelled else None
 
         def finished(found: Any) -> Any:
             if type(found) is SlogdetResult:
@@ -187,11 +194,16 @@ class Wholes:
             return work.result(field, self._on_lazy, lazily)
 
         with uncut():  # A formula means the same wherever it is read.
-            result = finished(rule(work, *(index.args if index else args), **kwargs))
-        result = index.on(result) if index else result
+            found = rule(work, *(index.args if index else args), **kwargs)
+            if is_bare:
+                bare.checked(work, function, operands, found)
+            result = finished(found)
+        result = index.on(result) if index else bare.like(operands, result) if is_bare else result
         if f in _VIEWS and not numbers.is_scalar(result):
             control.heap.freeze(result, work.origins)  # A change would have to show in both.
-            if args and type(args[0]) is Lazy:
+            if args and (
+                type(args[0]) is Lazy or (type(args[0]) is not list and is_filled(args[0]))
+            ):
                 control.heap.freeze(args[0], work.origins)
         return [result]
 
@@ -227,11 +239,27 @@ def _rule(f: Any) -> Rule | None:
         return lambda work, a, axis=0, *, keepdims=False: axes.reduced(
             owner, work, a, axis, keepdims=keepdims
         )
+    if isinstance(owner, np.ufunc) and f.__name__ == "accumulate" and owner in axes.FOLDS:
+        return lambda work, a, axis=0: axes.accumulated(owner, work, a, operator.index(axis))
     outer = isinstance(owner, np.ufunc) and f.__name__ == "outer"
     ufunc = UFUNCS.get((owner if outer else f).__name__) if outer or type(f) is np.ufunc else None
     if not isinstance(ufunc, Elementwise):
         return None
     return partial(_outer if outer else _ufunc, ufunc)
+
+
+def _has_no_nodes(f: Any, operands: list[Any]) -> bool:
+    """Whether a call takes as an array what a loop has filled, or a row of any length."""
+    if f is operator.getitem:
+        whole, key = operands
+        return type(whole) is not list and type(key) is slice and is_filled(whole)
+    kinds = [x.container if type(x) in (Data, Grid, Ragged) else type(x) for x in operands]
+    # To Python's own operators, and to the sums that take items as they come, a list is no array.
+    lists = f not in _SUMS and (f not in _UFUNCS or np.ndarray in kinds or Array in kinds)
+    return any(
+        kind is Array if type(x) is Ragged else is_filled(x) and (lists or kind is not list)
+        for x, kind in zip(operands, kinds, strict=True)
+    )
 
 
 def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
@@ -252,7 +280,22 @@ def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
             return False
     if f is operator.getitem and type(operands[0]) is not Array:
         return False
-    return longest > LONG and 0 < 2 * values <= longest
+    return (
+        longest > LONG and values > 0 and (2 * values <= longest or _multiplies_rows(f, operands))
+    )
+
+
+def _multiplies_rows(f: Any, operands: list[Any]) -> bool:
+    """Whether many rows meet `Value`s in a product that, written out, no kernel would fit."""
+    if f not in (operator.matmul, np.matmul, np.dot) or len(operands) != 2:
+        return False
+    for axis, (rows, values) in enumerate([operands, operands[::-1]]):
+        table = labels.real(rows)
+        long = type(table) is np.ndarray and table.ndim == 2 and table.shape[axis] > LONG
+        if long and table.dtype != object and type(values) is Array:
+            inputs = values.ndim == 2 and id(values.flat[0]) in map(id, recording().inputs)
+            return type(rows) is Data or inputs
+    return False
 
 
 def _is_worth_lapack(operands: list[Any]) -> bool:

@@ -223,7 +223,9 @@ class Indexer:
                 holder[:] = joined if type(holder) is list else np.fromiter(joined, object)
                 return
         if run is None:
-            if root(holder) is not holder or id(holder) in heap.viewed or self.control.flat:
+            whole = root(holder)
+            part = whole is not holder and whole.shape != holder.shape
+            if part or id(whole) in heap.viewed or self.control.flat:
                 self.recorder.escape(origins, "it writes to an array that has views")
             lists.start_run(
                 holder, self.control.new_log(origins), int(sample(clamped(place, len(holder))))

@@ -64,6 +64,8 @@ class Natives:
                 self.recorder.escape(numbers.origins_of(met), reason)
             raise
         self.check()
+        if type(result) in (list, tuple) and result and isinstance(result[0], np.ndarray):
+            self.heap.viewed.update(id(root(x)) for x in result if root(x) is not x)  # `np.split`.
         if fresh or isinstance(result, np.ndarray):
             self._adopt(result, given, fresh, met)
         return result
@@ -105,6 +107,8 @@ class Natives:
         if kind is Data or kind is Grid:
             return self.real(self.tabler.spelt_out(self.tabler.grid(thing)), change)  # type: ignore[arg-type]
         if (run := run_in(thing)) is not None:
+            if kind is not list:  # A view of the copy would not show what is written later.
+                heap.freeze(thing, run.origins)
             whole = heap.freeze(forms.like(thing, lists.items_of(run), heap), run.origins)
             return self.real(whole, change)
         if issubclass(kind, np.ndarray) and thing.dtype != object:

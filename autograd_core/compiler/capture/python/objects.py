@@ -4,15 +4,17 @@ import math
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from autograd_core.arrays.protocols import Array
 from autograd_core.compiler.capture.python.indexing import is_unknown
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.natives import SCALARS
+from autograd_core.compiler.capture.python.windows import window
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
@@ -160,6 +162,8 @@ class Objects:
             if name in ("shape", "ndim") and thing.container is not list:
                 shape = thing.length, *thing.padded.shape[1:]
                 return shape if name == "shape" else len(shape)
+            if name in ("sum", "mean", "max", "min") and thing.container is Array:
+                return partial(getattr(np, name), thing)
             return self.attribute(thing.spelt_out(), name)
         if kind is Data or kind is Grid:
             return self._of_table(thing, name)
@@ -226,6 +230,8 @@ class Objects:
         if method := self.method(container, "__getitem__"):
             return self._call(method, [container, key], {})
         whole = natives.whole(operator.getitem, [container, key], {})
+        if not whole and type(key) is slice:
+            whole = window(self.indexer, site, container, key)
         if found := whole or self._look_up(site, container, key):
             return found[0]
         if not isinstance(container, INERT):

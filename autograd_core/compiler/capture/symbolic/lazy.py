@@ -64,6 +64,8 @@ class Lazy(Symbolic):
     origins: Origins
     call: Callable[..., Any]
     labels: Any = None  # If eagerly it may be a pandas Series, a table with the same index.
+    bare: bool = False  # Whether eagerly it is a plain array of objects, and no `Array`.
+    floats: bool = True  # Whether some of its elements may then be plain numbers.
 
     @property
     def shape(self) -> Index:

@@ -8,7 +8,7 @@ only once, which lets a backward pass run any trip again.
 import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from itertools import compress, count, repeat
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -138,8 +138,12 @@ def run_in(thing: Any) -> Run | None:
 
 def blank_from(items: Any) -> int:
     """The place from which a sequence has nothing but its last item."""
-    others = compress(count(), map(operator.is_not, reversed(items), repeat(items[-1])))
-    return len(items) - next(others, len(items))
+    last = items[-1]
+    if type(last) is float:  # NumPy makes an object for each.
+        unlike = (type(x) is not float or x.hex() != last.hex() for x in reversed(items))
+    else:
+        unlike = (x is not last for x in reversed(items))
+    return len(items) - next(compress(count(), unlike), len(items))
 
 
 def put(holder: Any, run: Run, heap: Heap) -> None:
