@@ -11,7 +11,6 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,11 +39,11 @@ draw = Op("draw", "The number at a position.", _number_at, None, ufunc=np.vector
 del TABLE[draw.name]  # Only recordings have it.
 
 
-@dataclass
 class Stream:
     """Where the next number is to come from."""
 
-    position: int
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 def start_for(key: bytes) -> int:

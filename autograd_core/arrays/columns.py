@@ -3,8 +3,6 @@
 import operator
 import sys
 from collections.abc import Sequence
-from itertools import islice
-from traceback import walk_stack
 from typing import Any
 
 from autograd_core.arrays.protocols import Array, each
@@ -20,9 +18,13 @@ class Priority:
     for those, and would not then try the reflected one.
     """
 
-    def __get__(self, *_: Any) -> int | None:
-        callers = [frame.f_code.co_name for frame, _ in islice(walk_stack(sys._getframe()), 3)]
-        return 3500 if {"_inplace_method", "array_ufunc"}.isdisjoint(callers) else None
+    def __get__(self, *owner: Any) -> int | None:
+        frame: Any = sys._getframe()
+        for _ in range(3):
+            if frame and frame.f_code.co_name in ("_inplace_method", "array_ufunc"):
+                return None
+            frame = frame and frame.f_back
+        return 3500
 
 
 def on_column(op: Any, operands: Sequence[Any]) -> Any:

@@ -14,10 +14,12 @@ from autograd_core.calculus import forward
 from autograd_core.calculus.reverse import Edge, Reverse, dependents, open_edges
 from autograd_core.calculus.structure import NUMBER, flatten, map_values
 from autograd_core.functions import scalars
-from autograd_core.tape import listing, outdated, reaches_back
+from autograd_core.tape import ancestors, listing, outdated, reaches_back
 from autograd_core.value import Value, now, peek
 
 Function = Callable[..., Any]
+
+_FORWARD_COST = 100  # Of a pass in Python, against a backward one over half the graph in C.
 
 
 def _decide(cut: Any) -> Any:
@@ -139,8 +141,21 @@ class _Call:
         return np.array(items, np.float64)
 
     def matrix(self, ys: list[Value]) -> NDArray[Any]:
+        if not self.symbolic and self._is_tall(ys):
+            seeds = [{x.serial: 1.0} for x in self.xs]
+            columns = np.array([forward.by_stored_slopes(ys, seed, self.start) for seed in seeds])
+            if np.isfinite(columns).all():  # The two modes put a NaN in different places.
+                return np.ascontiguousarray(columns.T)
         slopes = [slope for y in ys for slope in self.slopes(y)]
         return self.numbers(slopes).reshape(len(ys), len(self.xs))
+
+    def _is_tall(self, ys: list[Value]) -> bool:
+        """Whether a forward pass for each input costs less than a backward one for each output."""
+        passes = _FORWARD_COST * len(self.xs)
+        if not 0 < passes < len(ys):
+            return False
+        last, whole = (len(ancestors(x, self.start)) for x in (ys[-1:], ys))
+        return passes * whole < len(ys) * last
 
     def finished_extras(self) -> Any:
         found: list[Value] = []

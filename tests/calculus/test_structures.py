@@ -10,6 +10,7 @@ from numpy.testing import assert_equal
 
 import autograd_core as ac
 from autograd_core import Value
+from autograd_core.calculus import transforms
 from autograd_core.calculus.structure import flatten
 
 MATRIX = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
@@ -135,3 +136,20 @@ def test_numpys_functions_reach_our_ops_on_what_is_handed_out():
     assert (mask.dtype, mask.tolist(), order.tolist()) == (bool, [True, False], [1, 0])
     assert type(ac.hessian(ac.logsumexp)(ac.array([Value(1), 2]))) is ac.Array
     assert ac.jacobian(lambda x: x > 0)([1, 2]).tolist() == [[0, 0], [0, 0]]
+
+
+@pytest.mark.parametrize("start", [2.0, 0.0])
+def test_the_jacobian_of_a_long_trajectory_takes_no_pass_for_each_step(start, monkeypatch):
+    def trajectory(x):
+        states = [x[0].sqrt()]
+        for _ in range(499):
+            states.append(states[-1] * x[1])
+        return states
+
+    passes, backward = [], transforms.deltas
+    monkeypatch.setattr(transforms, "deltas", lambda *args: passes.append(1) or backward(*args))
+    found, n, root = ac.jacobian(trajectory)([start, 0.99]), np.arange(500), np.sqrt(start)
+    with np.errstate(divide="ignore"):
+        expected = np.column_stack([0.99**n / (2 * root), n * 0.99 ** (n - 1) * root])
+    np.testing.assert_allclose(found, expected, rtol=1e-12)
+    assert len(passes) == (0 if start else 500)  # An infinite slope is left to the backward pass.

@@ -305,8 +305,7 @@ class Paths(Start):
         """Take the place of paths that are out of date. If that keeps happening, say so."""
         self._warned, self._stalled = earlier._warned, earlier._stalled
         if self.root is not None and not self.root.kernels.made:
-            self._stalled += 2 * sum(self.prices[1:])
-            self.stall(0, _CHANGING)
+            self._lose(2 * sum(self.prices[1:]), _CHANGING, False)
 
     @contextmanager
     def pricing(self) -> Iterator[None]:
@@ -362,8 +361,8 @@ class Paths(Start):
 
 _NOT_FINITE = "their derivatives are not finite, and only eager mode can tell which are NaN"
 _CHANGING = (
-    "something that is part of the recording keeps changing. Pass numbers and arrays that change "
-    "as further arguments, or hold them in Values"
+    "compiled again and again, which is slow: something that is part of the recording keeps "
+    "changing. Pass such numbers as further arguments, or keep each as the .data of an ac.Datum"
 )
 _NO_MEMORY = "their loops need more memory than native code may take"
 _ADVICE = {

@@ -253,7 +253,10 @@ class Descent:
         self._show()
         with self._rebuilding():
             if row is not None:
+                earlier = self._paths
                 self._record_loss(row)
+                if earlier.watch.rebound():
+                    self._paths.succeed(earlier)
             if self._rule_watch.rebound():
                 self._trace_rule()
         self._built_at = self.steps

@@ -252,3 +252,12 @@ def test_a_huge_gradient_is_clipped_to_its_direction(size):
     ac.set_grad(weights, rows[0])
     ac.update(*arguments, rate=1.0, step=1, max_norm=1)
     assert ac.get_data(weights) == pytest.approx([-1.2, -1.6], rel=1e-12)
+
+
+@pytest.mark.once
+def test_a_constant_that_keeps_changing_is_not_compiled_again_without_a_word():
+    def anneal(problem):
+        problem.shift += 0.125
+
+    with pytest.warns(ac.EagerWarning, match="compiled again and again"):
+        Problem(size=6000).natively(40, anneal)

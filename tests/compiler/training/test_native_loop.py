@@ -74,7 +74,7 @@ def test_one_thread_takes_over_while_that_is_quicker(together, mostly, calls, th
             pace(self, seconds[calls[-1]] * steps, steps)
 
         monkeypatch.setattr(trainer.Pace, "note", note)
-        descent = descent_of(32, 16, 64)
+        descent = descent_of(64, 16, 64)  # Worth two threads at any vector width.
         run(descent, 64, 200)
         results.append(descent.losses)
         if len(results) == 1:
