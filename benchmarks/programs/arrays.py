@@ -24,9 +24,16 @@ def process(f: Callable[..., Any]) -> Problem:
     return Problem(f, np.array([1.2, 0.8, 0.1]), (times, rng.normal(np.sin(times), 0.3)))
 
 
-def likelihood(f: Callable[..., Any]) -> Sides:
+def classes(f: Callable[..., Any]) -> Problem:
+    """5,000 rows of 30 inputs, in 5 classes."""
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(5000, 30)), np.eye(5)[rng.integers(5, size=5000)]
+    return Problem(f, rng.normal(size=150) / 5, data)
+
+
+def likelihood(f: Callable[..., Any], make: Callable[..., Problem] = process) -> Sides:
     """JAX runs the same code and, for a Cholesky factor, also its own triangular solver."""
-    problem = process(f)
+    problem = make(f)
     yield side(OURS, problem, with_data(problem))
     import jax
     import jax.numpy as jnp
@@ -73,4 +80,10 @@ CASES = [
         {JAX: 1},
     ),
     Case("N5", f"first call of {PROCESS}", starting, limit=1.0),
+    Case(
+        "N6",
+        "gradient of a softmax regression, 5,000 by 30",
+        partial(likelihood, plain.classifier, classes),
+        {JAX: 1},
+    ),
 ]

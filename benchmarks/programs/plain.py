@@ -110,6 +110,13 @@ def decay_in_numpy(x, times, readings):
     return np.mean((height * np.exp(-rate * times) + offset - readings) ** 2)
 
 
+def classifier(x, inputs, labels, np=np):
+    """The loss of a softmax regression. The labels are one-hot."""
+    logits = inputs @ x.reshape(inputs.shape[1], -1)
+    shares = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return -np.sum(labels * np.log(shares / shares.sum(axis=1, keepdims=True))) / len(labels)
+
+
 def kernel(x, times, np=np):
     """The covariance of a Gaussian process with noise. `np` may be JAX's."""
     variance, scale, noise = x

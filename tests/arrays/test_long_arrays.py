@@ -256,3 +256,15 @@ def test_a_quadratic_form_in_data_is_not_written_out():
     program = ac.compile(lambda x, A: x @ A @ x, x, A)
     assert nodes(program) < 500
     np.testing.assert_allclose(program.grad(x, A), (A + A.T) @ x)
+
+
+def test_the_columns_of_a_row_share_what_they_have_in_common():
+    def softmax_loss(W, X):
+        e = np.exp(X @ W)
+        return np.sum(np.log(e / e.sum(axis=1, keepdims=True)))
+
+    rng = np.random.default_rng(0)
+    W, X = rng.normal(size=(3, 20)), rng.normal(size=(150, 3))
+    program = ac.compile(softmax_loss, W, X)
+    assert nodes(program) < 300
+    np.testing.assert_allclose(program.grad(W, X), ac.grad(softmax_loss)(W, X), atol=1e-10)

@@ -24,6 +24,7 @@ from autograd_core.op import Op
 
 PARAMETERS = "ptr noalias %slots, ptr noalias %weights, ptr noalias %sums, ptr %state, i64 %count"
 """`slots` points at this vector's lanes, of which the first `count` hold real rows."""
+MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums", "ptr %state")
 
 _EFFECTS = {ACCUMULATE, STORE, SCATTER}
 

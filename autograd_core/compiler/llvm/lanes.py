@@ -4,6 +4,7 @@ import struct
 from collections.abc import Sequence
 
 from autograd_core import ops, random
+from autograd_core.compiler.graph import CONSTANT, Graph
 from autograd_core.compiler.llvm.ir import Function, Int
 from autograd_core.compiler.llvm.library import call_library
 from autograd_core.op import Op
@@ -184,3 +185,12 @@ class Lanes:
             one = Lanes(f, 1).library(op, scalars)
             loop.update(result, f.let(f"insertelement {self.real} {result}, double {one}, {lane}"))
         return result
+
+
+def evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[bool]) -> None:
+    """Write the chosen nodes that have no register yet."""
+    for node, kind in enumerate(graph.kinds):
+        if kind is CONSTANT and node not in values:
+            values[node] = lanes.constant(graph.details[node])
+        elif isinstance(kind, Op) and chosen[node] and node not in values:
+            values[node] = lanes.apply(kind, *[values[x] for x in graph.operands[node]])

@@ -6,12 +6,13 @@ from functools import partial
 
 from autograd_core import ops
 from autograd_core.compiler.graph import LOOP, PRODUCT, WEIGHTS
+from autograd_core.compiler.llvm.blocks import MEMORY
 from autograd_core.compiler.llvm.ir import Function, Int, Module
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.lookups import Lookups
 from autograd_core.compiler.llvm.memory import Layout, Memory
 from autograd_core.compiler.llvm.products import ProductsWriter
-from autograd_core.compiler.llvm.stages import MEMORY, StagesWriter
+from autograd_core.compiler.llvm.stages import StagesWriter
 from autograd_core.compiler.llvm.transposing import transpose
 from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.overwriting import InPlaceSchedule

@@ -1,7 +1,5 @@
 """Write the stages of a schedule as functions, each of which works on one vector of rows."""
 
-from collections.abc import Sequence
-
 from autograd_core import ops
 from autograd_core.compiler.graph import DYADS, GOING, INPUT, LOOP, TRIP, Loop
 from autograd_core.compiler.llvm.blocks import PARAMETERS, BlockWriter
@@ -9,16 +7,13 @@ from autograd_core.compiler.llvm.ir import Function, Module, pointer
 from autograd_core.compiler.llvm.jit import Code
 from autograd_core.compiler.llvm.lanes import Lanes
 from autograd_core.compiler.llvm.loops.sharing import can_share, write_shared
+from autograd_core.compiler.llvm.loops.slots import LoopInSlots
 from autograd_core.compiler.llvm.loops.trips import varying, write_loop
-from autograd_core.compiler.llvm.memory import Layout, Memory, Register, Spread
+from autograd_core.compiler.llvm.memory import Layout, Register, Spread
 from autograd_core.compiler.llvm.vector_math import VectorLanes
-from autograd_core.compiler.passes.derive import Task
 from autograd_core.compiler.passes.flow import Flow
-from autograd_core.compiler.passes.packing import PackedSchedule
 from autograd_core.compiler.passes.schedule import Block, Schedule
 from autograd_core.compiler.passes.tangents import LARGEST_BODY
-
-MEMORY = ("ptr %slots", "ptr %weights", "ptr %sums", "ptr %state")
 
 _FUNCTION_STEPS = 400  # LLVM's time per instruction grows with the size of a function.
 _OPTIMISED_STEPS = 6_000  # With more straight-line steps than this, they are compiled quickly.
@@ -91,7 +86,7 @@ class StagesWriter:
         firsts = [schedule.slots[operand] * tile for operand in schedule.vectors[node]]
         results = [(schedule.slots[node] + i) * tile for i in range(len(firsts))]
         if loop.size > LARGEST_BODY and max(loop.widths) == 1:
-            self._loop_in_slots(block, loop, firsts, results)
+            LoopInSlots(block, self._origin, self._of_body, loop).write(firsts, results)
             return block.f.name
 
         lanes, scalar = block.lanes, Lanes(block.f, 1)
@@ -122,48 +117,10 @@ class StagesWriter:
             lanes.store(wide(lasts[i]), "%slots", results[i])
         return block.f.name
 
-    def _loop_in_slots(
-        self, block: BlockWriter, loop: Loop, firsts: list[int], results: list[int]
-    ) -> None:
-        """A loop whose body is too large for one function, and so has a schedule of its own."""
-        f, lanes, tile, body = block.f, block.lanes, self.layout.tile, loop.body
-        changing = [GOING, *loop.carried]
-        # Variables can change places, so none is overwritten before all have been read.
-        nexts = [loop.nexts[i] for i in changing]
-        nexts = [body.add(ops.positive, (x,)) if body.kinds[x] is INPUT else x for x in nexts]
-        task, width = Task(body, len(firsts), nexts), self.module.target.width
-        schedule = Schedule(task) if lanes.width > 1 else PackedSchedule(task, width)
-        # The slots of an enclosing body begin further on than the kernel's.
-        start = self.layout.reserve(schedule.size * tile) - self._origin
-        stages = StagesWriter(self.module, schedule, self.layout, self._origin + start)
-        own = [start + i * tile for i in range(len(firsts))]
-
-        def copy(sources: Sequence[int], targets: Sequence[int], mask: str | None = None) -> None:
-            tables = f.module.array(sources), f.module.array(targets)
-            with f.loop(len(sources)) as each:
-                source, target = (f.load(table, each.index) for table in tables)
-                number = lanes.load("%slots", source)
-                if mask is not None and lanes.width > 1:
-                    number = lanes.apply(ops.where, mask, number, lanes.load("%slots", target))
-                lanes.store(number, "%slots", target)
-
-        copy(firsts, own)
-        count, running = lanes.load("%slots", firsts[TRIP]), block.running()
-        with f.repeat() as trips:
-            done = trips.carry(lanes.real, "zeroinitializer")
-            unbroken = lanes.load("%slots", own[GOING])
-            going = lanes.apply(ops.logical_and, unbroken, running)
-            going = lanes.apply(ops.logical_and, going, lanes.apply(ops.less, done, count))
-            trips.leave_unless(going if lanes.width == 1 else lanes.any(going))
-            trips.leave_unless(Memory(lanes, self.layout).spend(body.steps))
-            lanes.store(done, "%slots", own[TRIP])
-            lanes.store(going, "%slots", own[GOING])
-            for stage, functions in zip(schedule.stages, stages.functions, strict=True):
-                for name in [*map(stages.loops.__getitem__, stage.wide), *functions]:
-                    f.call(name, f"ptr {f.at('%slots', start)}", *MEMORY[1:], "i64 %count")
-            sources = [start + schedule.slots[node] * tile for node in schedule.results]
-            lanes.store(unbroken, "%slots", own[GOING])
-            copy(sources, [own[i] for i in changing], going)
-            trips.update(done, lanes.apply(ops.add, done, going))
-        lanes.store(done, "%slots", own[TRIP])
-        copy(own, results)
+    def _of_body(self, schedule: Schedule, layout: Layout, origin: int) -> list[str]:
+        stages = StagesWriter(self.module, schedule, layout, origin)
+        return [
+            name
+            for stage, functions in zip(schedule.stages, stages.functions, strict=True)
+            for name in [*map(stages.loops.__getitem__, stage.wide), *functions]
+        ]

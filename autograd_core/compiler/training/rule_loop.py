@@ -6,8 +6,8 @@ from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.llvm import jit
 from autograd_core.compiler.llvm.ir import Int, Module, place
-from autograd_core.compiler.llvm.lanes import Lanes
-from autograd_core.compiler.training.steps import Update, evaluate
+from autograd_core.compiler.llvm.lanes import Lanes, evaluate
+from autograd_core.compiler.training.steps import Update
 
 
 class Frame(ctypes.Structure):

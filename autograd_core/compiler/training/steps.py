@@ -10,16 +10,15 @@ from functools import partial, reduce
 from autograd_core import ops
 from autograd_core.calculus.reverse import dependents
 from autograd_core.compiler.costs import Shares
-from autograd_core.compiler.graph import CONSTANT, INPUT, Graph
+from autograd_core.compiler.graph import INPUT, Graph
 from autograd_core.compiler.llvm import ir, rows
 from autograd_core.compiler.llvm.ir import Function, Int
-from autograd_core.compiler.llvm.lanes import Lanes, Mask
+from autograd_core.compiler.llvm.lanes import Lanes, Mask, evaluate
 from autograd_core.compiler.llvm.lookups import PAGE, clear
 from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.products import ALIGNMENT
 from autograd_core.compiler.training import team
 from autograd_core.compiler.training.team import SPACING
-from autograd_core.op import Op
 
 
 class Frame(ctypes.Structure):
@@ -280,12 +279,3 @@ def _flush(lanes: Lanes, array: str, start: Int, stop: Int) -> None:
             ops.less, lanes.apply(ops.absolute, x), lanes.constant(sys.float_info.min)
         )
         lanes.store(lanes.apply(ops.where, tiny, lanes.constant(0.0), x), array, loop.index)
-
-
-def evaluate(lanes: Lanes, graph: Graph, values: dict[int, str], chosen: list[bool]) -> None:
-    """Write the chosen nodes that have no register yet."""
-    for node, kind in enumerate(graph.kinds):
-        if kind is CONSTANT and node not in values:
-            values[node] = lanes.constant(graph.details[node])
-        elif isinstance(kind, Op) and chosen[node] and node not in values:
-            values[node] = lanes.apply(kind, *[values[x] for x in graph.operands[node]])

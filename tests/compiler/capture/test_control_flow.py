@@ -277,5 +277,5 @@ def test_a_counter_is_a_plain_integer_after_its_loop():
 
 
 def test_a_cheap_loop_whose_results_are_all_needed_is_written_out():
-    program = captured(lambda x: ac.softmax([x * d for d in DATA])[0], [1.0, 2.0])
+    program = captured(lambda x: ac.logsumexp([x * d for d in DATA]), [1.0, 2.0])
     assert fates(program) == ["written out"]

@@ -78,7 +78,7 @@ LOOPS += [autoregression, in_blocks, remembering]
 @pytest.mark.parametrize("closure", [False, True])
 @pytest.mark.parametrize("f", LOOPS)
 def test_it_stays_a_loop(f, closure):
-    y = np.tile(Y, 4)
+    y = np.tile(Y, 5)
     program = captured(lambda x: f(x, y), ROWS) if closure else captured(f, ROWS, y)
     assert "a loop" in fates(program)
     assert not any(x.startswith(("unrolled", "a Value")) for x in fates(program))
@@ -149,7 +149,7 @@ def largest_with_a_nan(x, y):
     ],
 )
 def test_what_only_looks_so_still_gives_the_eager_answer(f):
-    y = np.tile(Y, 2)
+    y = np.tile(Y, 5)
     agrees(f, ROWS, y)
     agrees(lambda x: f(x, y), ROWS)
 

@@ -12,7 +12,7 @@ import pytest
 from agreement import assert_close, captured, eagerly, natively
 
 import autograd_core as ac
-from autograd_core.compiler.llvm import memory
+from autograd_core.compiler.llvm import memory, stages
 
 pytestmark = pytest.mark.once
 
@@ -231,3 +231,31 @@ def test_lines_of_a_table_are_read_whole_and_up_to_its_ends(target):
 
     data = np.random.default_rng(0).normal(size=(43, 7))
     captured(f, np.array([[0.5, 1.0], [-0.5, 2.0]]), data, data[:, 0].copy())
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_the_trips_of_a_large_body_share_vectors(nested, target, assembly, monkeypatch):
+    def likelihood(x, table):
+        total, count = x[0], 0
+        for row in table:
+            z = np.dot(x, row)
+            if z > 0:
+                total, count = total + ac.exp(-z) / row[0], count + 1
+        return total * count
+
+    def f(x, table):
+        if x[1] > 0:
+            return x[2]
+        for _ in range(17 if nested else 0):
+            x = x + 1e-4 * ac.tanh(likelihood(x, table))
+        return likelihood(x, table)
+
+    monkeypatch.setattr(stages, "LARGEST_BODY", 0)
+    rng = np.random.default_rng(0)
+    table, points = rng.normal(size=(41, 6)), np.outer([-1, 1], rng.random(6))
+    program = ac.compile(f, points[0], table)
+    for rows in table, table[:16], table[:7], table[:1]:
+        for x, want in zip(points, eagerly(f, points, rows), strict=True):
+            with natively():
+                assert_close(np.append(*program.value_and_grad(x, rows)), want)
+    assert "fmul <8 x double>" in "".join(assembly)

@@ -29,7 +29,10 @@ from autograd_core.compiler.capture.symbolic.tables import Grid
 from autograd_core.value import Value
 
 ALL = slice(None)
-_THINNEST, _SMALLEST_FACE = 8, 300  # Of the products of matrices that BLAS does sooner than a loop.
+_THINNEST, _SMALLEST_FACE = (
+    8,
+    2000,
+)  # Of the products of matrices that BLAS does sooner than a loop.
 
 FOLDS: dict[Any, tuple[Any, float]] = {
     np.add: (operator.add, 0.0),
@@ -248,12 +251,12 @@ def accumulated(ufunc: Any, work: Fields, a: Any, axis: Any = None) -> Field:
         work.give_up()
     log, heap = work.control.new_log(work.origins), work.heap
 
-    def line(others: Index) -> None:
+    def line(_: Reader, others: Index) -> None:
         total = heap.cell(Value(start))
 
-        def step(along: Index) -> None:
+        def step(read: Reader, along: Index) -> None:
             index = others[:axis] + along + others[axis:]
-            heap.set(total, combine(total.cell_contents, Reader(work.origins)(field, index)))
+            heap.set(total, combine(total.cell_contents, read(field, index)))
             log.write(flattened(index, field.shape), total.cell_contents)
 
         work.each(field.shape[axis : axis + 1], step)
@@ -351,13 +354,15 @@ def matmul(work: Fields, a: Any, b: Any) -> Field:
 
     # Where one side is a real array of Values, there is a node for each term already.
     if type(length) is int and (left.real or right.real or not is_long(length)):
-        if shape or not is_long(length) or Lazy not in (type(a), type(b)):
+        once = not (shape or work.recorder.regions)
+        if not (once and is_long(length) and Lazy in (type(a), type(b))):
             return Field(shape, element)
         work.control.large.add(work.site)  # The formula would be written out for each term.
     terms = Field((*shape, length), lambda read, i: operator.mul(*factors(read, i[:-1], i[-1])))
     return reduced(np.add, work, terms, -1)
 
 
-def _is_worth_blas(*sides: Any) -> bool:
-    least, middle, _ = sorted(map(numbers.sample, sides))
-    return least >= _THINNEST and least * middle >= _SMALLEST_FACE
+def _is_worth_blas(rows: Any, terms: Any, columns: Any) -> bool:
+    least, middle, _ = sorted(map(numbers.sample, (rows, terms, columns)))
+    wide = is_long(rows) and is_long(columns)
+    return least >= _THINNEST and (wide or least * middle >= _SMALLEST_FACE)

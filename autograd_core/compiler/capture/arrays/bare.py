@@ -50,8 +50,8 @@ def checked(work: Fields, f: Any, operands: Sequence[Any], found: Any) -> None:
     """Leave to eager mode the rows on which Python may raise."""
     if f in _RAISING and all(map(_may_hold_floats, operands)) and type(found) is Field:
 
-        def check(index: Any) -> None:
-            finite = abs(Reader(work.origins)(found, index)) < math.inf
+        def check(read: Reader, index: Any) -> None:
+            finite = abs(read(found, index)) < math.inf
             work.recorder.require(finite, frozenset())
 
         work.each(found.shape, check)

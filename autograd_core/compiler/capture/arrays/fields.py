@@ -22,9 +22,11 @@ from autograd_core.compiler.capture.symbolic.tables import Data, Grid
 from autograd_core.value import Value
 
 LONG = 32  # An axis of more elements than this is worth a loop.
+_FEW = 256  # So few results of a loop are quick to write out, and then quicker to use.
 _MOST_LOOPS = 64  # So few results of a reduction each get a loop of their own.
 
 Combine = Callable[[Any, Any], Any]
+Visit = Callable[[Reader, Index], None]
 
 
 class _Site(NamedTuple):
@@ -49,7 +51,7 @@ def is_long(length: Any) -> bool:
 def is_filled(thing: Any) -> bool:
     """Whether it is a long list or array that a loop has filled, with `Value`s or short rows."""
     run = run_in(thing)
-    if run is None or not (is_long(run.length) and any(run.log.boxed)):
+    if run is None or not any(run.log.boxed) or (type(run.length) is int and run.length <= _FEW):
         return False
     item = run.log.example
     if run.former is not None or type(thing) is not list:
@@ -175,18 +177,21 @@ class Fields:
 
     # Loops.
 
-    def each(self, shape: Index, body: Callable[[Index], None], outer: Index = ()) -> None:
-        """Run `body` on every index, in loops."""
+    def each(
+        self, shape: Index, body: Visit, outer: Index = (), read: Reader | None = None
+    ) -> None:
+        """Run `body` on every index, in loops. The indices of one trip share a reader."""
+        read = read or Reader(self.origins)
         if not shape:
-            body(outer)
+            body(read, outer)
             return
-        if type(shape[0]) is Number:  # What NumPy makes of no elements is left to eager mode.
-            self.recorder.require(shape[0].value >= 1, frozenset())
-
-        def trip(i: Any) -> None:
-            self.each(shape[1:], body, (*outer, i))
-
         length, control = shape[0], self.control
+        if type(length) is Number:  # What NumPy makes of no elements is left to eager mode.
+            self.recorder.require(length.value >= 1, frozenset())
+
+        def trip(i: Any, read: Reader | None = None) -> None:
+            self.each(shape[1:], body, (*outer, i), read)
+
         if (most := longest(length)) is not None:
             for i in range(most):
                 control.provided(i < length.low or length > i, partial(trip, i))
@@ -196,7 +201,7 @@ class Fields:
             if type(length) is not int or (is_long(length) and not nested):
                 self.give_up(control.plan.banned.get(self.site, ""))
             for i in range(length):
-                trip(i)
+                trip(i, read)
 
     def fold(self, combine: Combine, start: float, field: Field, axes: Sequence[int]) -> Field:
         """Reduce some axes. Short ones stay a formula, and long ones are run through now."""
@@ -212,8 +217,8 @@ class Fields:
         def looped(_: Reader, index: Index) -> Value:
             total = self.heap.cell(Value(start))
 
-            def add(inner: Index) -> None:
-                term = Reader(self.origins)(terms, index + inner)
+            def add(read: Reader, inner: Index) -> None:
+                term = read(terms, index + inner)
                 self.heap.set(total, combine(total.cell_contents, term))
 
             self.each(lengths, add)
@@ -241,14 +246,14 @@ class Fields:
     def write(self, field: Field, log: Log, start: Any) -> None:
         """Put a field's elements in an array, from a place on."""
 
-        def write(index: Index) -> None:
+        def write(read: Reader, index: Index) -> None:
             place = flattened(index, field.shape)
             place = place if type(start) is int and not start else start + place
-            log.write(place, Reader(self.origins)(field, index))
+            log.write(place, read(field, index))
 
         if field.real:
             for index in np.ndindex(field.shape):
-                write(index)
+                write(Reader(self.origins), index)
         else:
             self.each(field.shape, write)
 

@@ -25,7 +25,8 @@ def window(indexer: Indexer, site: Hashable, container: Any, cut: slice) -> list
     if cut.step is not None or not all(map(_is_integer, ends)):
         return []
     own = type(container) is list and indexer.heap.owns(container)
-    moves = not all(map(is_static, ends)) or (own and run_in(container) is not None)
+    run = run_in(container) if own else None
+    moves = not all(map(is_static, ends)) or (run is not None and type(run.length) is not int)
     if not (moves and (own or _is_table(indexer, container))):
         return []
     length, origins, found = indexer.length(container), frozenset([site]), []

@@ -1,1 +1,1 @@
-"""Write loops: trip by trip, in phases over blocks of trips, or shared among threads."""
+"""Write loops: trip by trip, in phases over blocks of trips, in slots, or shared among threads."""

@@ -48,10 +48,10 @@ def _split(body: Graph, index: int) -> tuple[int, int]:
     return index, 0
 
 
-def read_line(memory: Memory, line: Line, index: str, place: int) -> str:
+def read_line(memory: Memory, line: Line, index: str, place: int, buffer: str = "") -> str:
     """The address of a vector for each entry, given each lane's index of the one at `place`."""
     lanes, f, size = memory.lanes, memory.f, len(line.offsets)
-    buffer = f.once(f"alloca {lanes.real}, i64 {padded(size)} ; {f.fresh()}")
+    buffer = buffer or f.once(f"alloca {lanes.real}, i64 {padded(size)} ; {f.fresh()}")
     table, length = memory.extent(READ, line.table)
     firsts = lanes.apply(ops.subtract, index, lanes.constant(place))
     room, inside = f.max(f.sub(length, size - 1), 0), "true"
