@@ -455,6 +455,15 @@ class Value:
     def __copy__(self) -> Any:
         return pickling.shallow_copy(self, Value)
 
+    @property
+    def __deepcopy__(self) -> Any:
+        """A short cut for a model's many leaves. Given None, `deepcopy` goes by `__reduce__`."""
+        plain = type(self) is Value and self._rule is None and self._scope is None
+        return self._twin if plain else None
+
+    def _twin(self, memo: object) -> Value:
+        return pickling.restore_leaf(Value, self.data, self.grad, self.label)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return pickling.reduce(self, Value)
 
