@@ -15,9 +15,9 @@ from autograd_core.compiler.llvm import ir, rows
 from autograd_core.compiler.llvm.ir import Function, Int
 from autograd_core.compiler.llvm.lanes import Lanes, Mask, evaluate
 from autograd_core.compiler.llvm.lookups import PAGE, clear
-from autograd_core.compiler.llvm.vector_math import VectorLanes
 from autograd_core.compiler.passes.products import ALIGNMENT
 from autograd_core.compiler.training import team
+from autograd_core.compiler.training.roots import SharedRoots
 from autograd_core.compiler.training.team import SPACING
 
 
@@ -219,7 +219,7 @@ class StepsWriter:
         f.store(squares, self._sums(f, "%share"), self.size + _SQUARES, "double")
 
     def _update(self, f: Function) -> None:
-        scalar, lanes = Lanes(f, 1), VectorLanes(f, self.module.target.width)
+        scalar, lanes = Lanes(f, 1), Lanes(f, self.module.target.width)
         graph, results = self.update.graph, self.update.results
         sums = [self._sums(f, share) for share in range(self.shares)]
         loss, misses, squares = (
@@ -243,7 +243,7 @@ class StepsWriter:
         def move(place: Int, grad: str) -> str:
             old = [lanes.load(array, place) for array in arrays]
             values.update(zip(inputs, [grad, *old], strict=True))
-            evaluate(lanes, graph, values, varies)
+            evaluate(SharedRoots(f, lanes.width, place), graph, values, varies)
             new = [lanes.number(values[node]) for node in results]
             for array, before, after in zip(arrays, old, new, strict=False):
                 kept = self._trained(lanes, place, after, before) if self.partly else after

@@ -229,3 +229,23 @@ def test_decaying_state_reaches_zero_and_does_not_stay_subnormal():
     with ac.Descent(lambda row: w * row[0], [[0]], [w], rule, state, batch_size=1) as descent:
         run(descent, 1, 1000)
     assert (w.data, *state.ravel()) == (1e-320, 0, 1e-307)
+
+
+def test_the_square_roots_of_an_update_are_good_to_the_last_place(calls):
+    def rule(weight, grad, state, settings, rate, step):
+        return weight - grad, (ac.minimum(ac.sqrt(settings[0]), 1e200),)
+
+    def roots(numbers):
+        weights, state = [ac.Value(0.0) for _ in numbers], np.zeros((1, len(numbers)))
+        arguments = lambda row: weights[0] * row[0], [[1.0]], weights, rule, state
+        with ac.Descent(*arguments, batch_size=1, settings=[numbers]) as descent:
+            descent.run([[0]], 1.0)
+        return state[0]
+
+    edges = np.repeat([0.0, 5e-324, 1e-310, 4.0, np.finfo(float).max, np.inf], 16)
+    numbers = np.append(edges, 10 ** np.random.default_rng(0).uniform(-300, 300, 2000))
+    np.testing.assert_array_max_ulp(roots(numbers), np.minimum(np.sqrt(numbers), 1e200), 1)
+    assert calls == [1]
+    for bad in -1.0, -np.inf, np.nan:
+        with pytest.raises(ac.DivergenceError):
+            roots(np.append(np.ones(15), bad))
