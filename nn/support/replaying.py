@@ -29,13 +29,13 @@ _TOP_BYTES = slice(7 if sys.byteorder == "little" else 0, None, 8)
 def predict(model: Any, X: Any, names: Names) -> Any:
     """The model's output for each row of `X`."""
     rows, form = (X, X.shape[1:]) if _is_clean(X) else Rows.read(X, "X", names)
-    key: Any = (ac.Padding, form.step) if isinstance(form, ac.Padding) else form
-    key = (key, modes.is_evaluating()) if modes.any_custom else key
-    replay = recall(model, "predict", key, _Replay)
-    if type(form) is not tuple:
-        rows, form = replay.padded(X, Rows(rows, form))
-    many = len(rows) > EAGER_ROWS
-    native = replay.program or (many and replay.rent(len(rows), 0, rows[0], form))
+    purpose = "predict"
+    if isinstance(form, ac.Padding):
+        room = _room(form.longest)
+        purpose, (rows, form) = f"predict {room}", Rows.read(X, "X", names, room=room)
+    key = (form, modes.is_evaluating()) if modes.any_custom else form
+    replay, many = recall(model, purpose, key, _Replay), len(rows) > EAGER_ROWS
+    native = replay.program or (many and replay.rent(len(rows), rows[0], form, due=0))
     if native and (outputs := replay.run(rows)) is not None:
         return outputs
     if many:
@@ -44,10 +44,18 @@ def predict(model: Any, X: Any, names: Names) -> Any:
         results, start = each(on_row(lambda: model, form), rows), ac.Value(0.0).serial
         first = next(results)
         weight = max(1, (ac.Value(0.0).serial - start) // _ROW_OPS)
-        native = replay.rent(weight * len(rows), _RENT, rows[0], form)
+        native = replay.rent(weight * len(rows), rows[0], form, due=_RENT)
         if native and len(rows) > 1 and (outputs := replay.run(rows[1:])) is not None:
             return np.concatenate([first[None], outputs])
         return stacked([first, *results], form)
+
+
+def _room(longest: int) -> int:
+    """The length to pad to. Each has a program of its own, so they grow by half each time."""
+    room = 8
+    while room < longest:
+        room += room // 2
+    return room
 
 
 def _is_clean(X: Any) -> bool:
@@ -62,16 +70,10 @@ class _Replay:
     """A program for samples of one shape, for as long as it does all that the model would."""
 
     def __init__(self, model: Callable[[], Any]) -> None:
-        self._model, self._paid, self._room = model, 0, 0
+        self._model, self._paid = model, 0
         self.program: ac.Program | None = None
 
-    def padded(self, X: Any, read: Rows) -> Rows:
-        """Samples of different lengths, padded as the program has them."""
-        if read.room > self._room:  # Growing by half each time, lengths cost few compilations.
-            self.program, self._room = None, max(read.room, self._room * 3 // 2)
-        return read if read.room == self._room else Rows.read(X, "X", {}, room=self._room)
-
-    def rent(self, rows: int, due: int, row: Array, form: Shape | ac.Padding) -> ac.Program | None:
+    def rent(self, rows: int, row: Array, form: Shape | ac.Padding, due: int) -> ac.Program | None:
         """Count rows that have no program. Returns one once as many as are `due` have come."""
         self._paid += rows
         if self._paid < due:

@@ -108,13 +108,28 @@ def wrapped(x, t, y, k):
     return np.sum(np.diff(whole) ** 2) + np.sum(np.maximum.accumulate(gaps * y) - gaps)
 
 
+def switched_off(x, t, y, k):
+    rate = x[0] if x[1] > 0 else 0.0
+    return np.sum((rate * t - y) ** 2)
+
+
 def gappy(x, t, y, k):
     gaps = (x[:, None] * t - np.where(k == 1, np.nan, y)) ** 2
     return np.nansum(gaps[0]) + np.nanmean(gaps, axis=1) @ x
 
 
 MODELS = [decay, probit, negative_binomial, survival, mixture, peaks, groups, huber]
-MODELS += [autoregression, smoother, cumulative, reshaped, robust, reweighted, wrapped, gappy]
+MODELS += [
+    autoregression,
+    smoother,
+    cumulative,
+    reshaped,
+    robust,
+    reweighted,
+    wrapped,
+    gappy,
+    switched_off,
+]
 
 
 @pytest.mark.once
@@ -182,6 +197,26 @@ def changes_its_operand(x, t, y, k):
     return product.sum()
 
 
+def writes_to_its_last_operand(x, t, y, k):
+    a = x[0] * t
+    np.exp(a, a)
+    return a.sum()
+
+
+def is_told_not_to_copy(x, t, y, k):
+    a = x[2] + np.where(k == 1, np.inf, y)
+    np.nan_to_num(a, False, 0.0, 7.0)
+    return np.sum(a * t)
+
+
+def adds_bare_masks(x, t, y, k):
+    return x[2] * np.sum(np.array(x[0] * y > 1) + np.asarray(x[1] * t > 1))
+
+
+def starts_from_nothing(x, t, y, k):
+    return np.logaddexp.accumulate(x[1] + np.append(-np.inf, y))[0]
+
+
 def steps(x, t, y, k):
     u = x[0] * t
     for _ in range(40):
@@ -199,7 +234,11 @@ def masks_by_values(x, t, y, k):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    "f", [convolves, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values]
+    "f",
+    [
+        *(convolves, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values),
+        *(writes_to_its_last_operand, is_told_not_to_copy, adds_bare_masks, starts_from_nothing),
+    ],
 )
 def test_what_is_no_formula_still_gives_the_eager_answer(f):
     arrays = data(40)
@@ -233,7 +272,7 @@ def network(weights, X):
 
 @pytest.mark.once
 @pytest.mark.parametrize("closure", [False, True])
-@pytest.mark.parametrize("widths", [(5, 6, 2), (10, 35, 3)])
+@pytest.mark.parametrize("widths", [(5, 6, 2), (45, 45, 3)])
 def test_a_product_with_fewer_rows_than_weights_is_not_written_out(widths, closure):
     rng = np.random.default_rng(0)
     weights, X = (

@@ -479,9 +479,9 @@ def test_a_model_with_a_table_keeps_its_program_and_still_checks_its_tokens(reco
             model.predict([[0, 1, 2], [0, bad, 2]])
 
 
-def test_rows_of_different_lengths_keep_a_program_that_grows_with_them(recordings):
+def test_rows_of_different_lengths_keep_a_program_for_each_range_of_lengths(recordings):
     model = nn.Sequential(nn.Recurrent(1, 2, seed=0), nn.Neuron(2, seed=0))
-    for longest, count, recorded in (8, 120, 1), (5, 120, 0), (8, 3, 0), (9, 120, 1), (12, 120, 0):
+    for longest, count, recorded in (8, 120, 1), (9, 120, 1), (12, 120, 0), (5, 120, 0), (8, 3, 0):
         rows = [X[i : i + longest - i % 3, 0] for i in np.arange(count) % 100]
         recordings.clear()
         assert_allclose(model.predict(rows), eagerly(model, rows))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from agreement import agrees, assert_close, captured, fates, natively
+from numpy.lib.stride_tricks import sliding_window_view
 
 import autograd_core as ac
 
@@ -41,7 +42,7 @@ def in_pairs(x, y):
         a, b = states[-1]
         states.append((x[0] * b + push, x[1] * a))
     table = np.array(states)
-    return np.sum((table[:, 0] - y) ** 2) + table.mean(axis=0)[1] + table[-1] @ table[3]
+    return np.sum((table[:, 0] - y) ** 2) + table.mean(axis=0)[1] + (table * x[0])[-1] @ x[1:]
 
 
 def in_place(x, y):
@@ -131,6 +132,31 @@ def written_after_a_window(x, y):
     return total
 
 
+def seen_in_other_ways(x, y):
+    states = ac.array(np.zeros(len(y)))
+    others = ac.array(np.zeros(len(y)))
+    windows, flat = sliding_window_view(states, 3), others.flat
+    for i in range(1, 100):
+        states[i] = x[0] * states[i - 1] + y[i]
+    for i in range(1, 100):
+        others[i] = x[0] * others[i - 1] + y[i]
+    return windows[5, 1] + flat[7] * x[1]
+
+
+def with_a_counter(x, y):
+    return x[1] * (np.array([(i, x[0] * v) for i, v in enumerate(y)])[:, 0].sum() & 2)
+
+
+def from_a_plain_start(x, y):
+    return x[0] if isinstance(np.array(simulated(x, y))[0], float) else x[1]
+
+
+def added_to_a_list(x, y):
+    pair = [x[0], x[1]]
+    pair += np.ones(2)
+    return pair[0] * pair[1]
+
+
 def joined_as_lists(x, y):
     return ac.sum(simulated(x, y) * 2 + simulated(x, y))
 
@@ -146,6 +172,7 @@ def largest_with_a_nan(x, y):
     [
         *(clipped, wrapping, growing, seen_through_a_view, written_after_a_slice),
         *(written_after_a_window, joined_as_lists, largest_with_a_nan),
+        *(seen_in_other_ways, with_a_counter, from_a_plain_start, added_to_a_list),
     ],
 )
 def test_what_only_looks_so_still_gives_the_eager_answer(f):

@@ -29,10 +29,7 @@ from autograd_core.compiler.capture.symbolic.tables import Grid
 from autograd_core.value import Value
 
 ALL = slice(None)
-_THINNEST, _SMALLEST_FACE = (
-    8,
-    2000,
-)  # Of the products of matrices that BLAS does sooner than a loop.
+_THINNEST, _MANY_VALUES = 8, 2000  # For BLAS: the sides of a product, and the `Value`s in a factor.
 
 FOLDS: dict[Any, tuple[Any, float]] = {
     np.add: (operator.add, 0.0),
@@ -256,7 +253,11 @@ def accumulated(ufunc: Any, work: Fields, a: Any, axis: Any = None) -> Field:
 
         def step(read: Reader, along: Index) -> None:
             index = others[:axis] + along + others[axis:]
-            heap.set(total, combine(total.cell_contents, read(field, index)))
+            item = read(field, index)
+            following = combine(total.cell_contents, item)
+            if math.isinf(start):  # A first item that ties with it would lose slope.
+                following = ops.where(value_of(along[0]) == 0, item, following)
+            heap.set(total, following)
             log.write(flattened(index, field.shape), total.cell_contents)
 
         work.each(field.shape[axis : axis + 1], step)
@@ -341,7 +342,7 @@ def matmul(work: Fields, a: Any, b: Any) -> Field:
     length, split = work.same(left.shape[-1], right.shape[0]), len(left.shape) - 1
     shape = *left.shape[:-1], *right.shape[1:]
 
-    if len(shape) == 2 and _is_worth_blas(shape[0], length, shape[1]):
+    if len(shape) == 2 and _is_worth_blas(left, right):
         left, right = work.fixed(left), work.fixed(right)
         return work.called(lapack.PRODUCT, (left.shape[0], right.shape[1]), left, right)
 
@@ -362,7 +363,9 @@ def matmul(work: Fields, a: Any, b: Any) -> Field:
     return reduced(np.add, work, terms, -1)
 
 
-def _is_worth_blas(rows: Any, terms: Any, columns: Any) -> bool:
-    least, middle, _ = sorted(map(numbers.sample, (rows, terms, columns)))
-    wide = is_long(rows) and is_long(columns)
-    return least >= _THINNEST and (wide or least * middle >= _SMALLEST_FACE)
+def _is_worth_blas(left: Field, right: Field) -> bool:
+    """Whether a loop's body would be too large. The price is a compilation for each size."""
+    values = max(x.count * x.real for x in (left, right))
+    wide = is_long(left.shape[0]) and is_long(right.shape[1])  # Loops would then have to nest.
+    thinnest = min(map(numbers.sample, left.shape + right.shape))
+    return thinnest >= _THINNEST and values >= _MANY_VALUES // (4 if wide else 1)

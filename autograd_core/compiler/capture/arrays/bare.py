@@ -6,13 +6,14 @@ objects: Python raises where IEEE 754 gives an infinity, and it has no method `e
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd_core.arrays.protocols import Array, Selector
-from autograd_core.compiler.capture.arrays.fields import Fields, is_filled
+from autograd_core.compiler.capture.arrays.fields import Fields, is_filled, is_long
+from autograd_core.compiler.capture.arrays.labels import has_labels
 from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy, Reader
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number
@@ -23,10 +24,11 @@ from autograd_core.value import Value
 CONVERSIONS = np.array, np.asarray
 
 _RAISING = np.divide, np.power
-_ALIKE: set[Any] = {*CONVERSIONS, *_RAISING, operator.getitem, sum}
+_JOINS = *CONVERSIONS, np.stack, np.column_stack, np.concatenate
+_ALIKE: set[Any] = {*_JOINS, *_RAISING, operator.getitem, sum}
 _ALIKE |= {np.add, np.subtract, np.multiply, np.negative, np.absolute, np.square, np.matmul, np.dot}
 _ALIKE |= {np.sum, np.mean, np.cumsum, np.diff, np.shape, np.ndim, np.size, np.copy, np.transpose}
-_ALIKE |= {np.ravel, np.reshape, np.stack, np.column_stack, np.concatenate}
+_ALIKE |= {np.ravel, np.reshape}
 _METHODS = np.exp, np.expm1, np.log, np.log1p, np.sqrt, np.sin, np.cos, np.tanh
 
 
@@ -36,33 +38,51 @@ def applies(f: Any, operands: Sequence[Any]) -> bool:
         return True
     if isinstance(f, Op) or str(getattr(f, "__module__", "")).startswith("autograd_core"):
         return False
-    return not any(map(_is_ours, operands[:1] if f is operator.getitem else operands))
+    deciding = operands[:1] if f is operator.getitem else operands
+    return any(map(_is_formula, deciding)) and not any(map(_is_ours, deciding))
 
 
 def is_captured(f: Any, operands: Sequence[Any]) -> bool:
     """Whether such a call means what it would on an `Array`, once its result is `checked`."""
-    if any(type(x) is Number and x.boxed is not False for x in operands):
-        return False  # It may or may not be a `Value`, which would take the call.
+    if any(map(_changes_the_kind, operands)):
+        return False
     return f in _ALIKE or (f in _METHODS and not _may_hold_floats(operands[0]))
 
 
-def checked(work: Fields, f: Any, operands: Sequence[Any], found: Any) -> None:
-    """Leave to eager mode the rows on which Python may raise."""
-    if f in _RAISING and all(map(_may_hold_floats, operands)) and type(found) is Field:
+def checked(work: Fields, f: Any, operands: Sequence[Any], run: Callable[[], Any]) -> Any:
+    """What a rule gives. The rows on which Python may raise are left to eager mode."""
+    found = run()
+    if type(found) is not Field or not all(map(_may_hold_floats, operands)):
+        return found
+    if f is operator.getitem and not any(map(is_long, found.shape)):
+        work.give_up("it may pick out a plain number")
 
-        def check(read: Reader, index: Any) -> None:
-            finite = abs(read(found, index)) < math.inf
-            work.recorder.require(finite, frozenset())
+    def check(read: Reader, index: Any) -> None:
+        work.recorder.require(abs(read(found, index)) < math.inf, frozenset())
 
+    if f in _RAISING:
         work.each(found.shape, check)
+    return found
 
 
-def like(operands: Sequence[Any], result: Any) -> Any:
+def like(f: Any, operands: Sequence[Any], result: Any) -> Any:
     """The result of such a call, which is bare too."""
     if type(result) is Lazy:
-        arrays = [x for x in operands if type(x) is Lazy or is_filled(x)]
-        result.bare, result.floats = True, not arrays or any(map(_may_hold_floats, arrays))
+        # Any item of a join may end up in it. Otherwise plain operands only meet the arrays' items.
+        parts = [x for x in operands if f in _JOINS or _is_formula(x)]
+        result.bare, result.floats = True, not parts or any(map(_may_hold_floats, parts))
     return result.view(np.ndarray) if type(result) is Array else result
+
+
+def _changes_the_kind(x: Any) -> bool:
+    """Whether with this operand the result may be something else than a bare array of objects."""
+    if type(x) is Number:
+        return x.boxed is not False
+    return type(x) is Selector or has_labels(x) or (type(x) is Lazy and x.field.kind != "O")
+
+
+def _is_formula(x: Any) -> bool:
+    return type(x) is Lazy or is_filled(x)
 
 
 def _is_ours(x: Any) -> bool:

@@ -57,7 +57,8 @@ def is_filled(thing: Any) -> bool:
     if run.former is not None or type(thing) is not list:
         return all(map(numbers.is_scalar, [item, *(run.former or ())]))
     parts = item if isinstance(item, (list, tuple)) or getattr(item, "ndim", 0) == 1 else [item]
-    return len(parts) <= LONG and all(map(numbers.is_scalar, parts))
+    # A column of plain numbers, such as a counter's, would have to keep Python's meaning.
+    return len(parts) <= LONG and all(map(numbers.is_scalar, parts)) and all(run.log.boxed)
 
 
 class Fields:
@@ -195,13 +196,16 @@ class Fields:
         if (most := longest(length)) is not None:
             for i in range(most):
                 control.provided(i < length.low or length > i, partial(trip, i))
-        elif not (is_long(length) and control.loop(self.site, length, trip, self.heap.cell(True))):
-            # A long one that picks from `Value`s is written out, if a loop around it is left.
+            return
+        if is_long(length):
+            if control.loop(self.site, length, trip, self.heap.cell(True)):
+                return
+            # One that picks from `Value`s may be written out, if a loop around it is left.
             nested = Number in map(type, outer) and self.site not in control.plan.banned
-            if type(length) is not int or (is_long(length) and not nested):
+            if not (nested and type(length) is int):
                 self.give_up(control.plan.banned.get(self.site, ""))
-            for i in range(length):
-                trip(i, read)
+        for i in range(length):
+            trip(i, read)
 
     def fold(self, combine: Combine, start: float, field: Field, axes: Sequence[int]) -> Field:
         """Reduce some axes. Short ones stay a formula, and long ones are run through now."""

@@ -12,21 +12,19 @@ import numpy as np
 from autograd_core import functions, modes, ops
 from autograd_core.arrays import routines
 from autograd_core.arrays.linalg import SlogdetResult
-from autograd_core.arrays.protocols import UFUNCS, Array, Selector
+from autograd_core.arrays.protocols import UFUNCS, Array
 from autograd_core.arrays.ufuncs import Elementwise
-from autograd_core.compiler.capture.arrays import axes, bare, labels, matrices, sorting
-from autograd_core.compiler.capture.arrays.fields import LONG, Fields, is_filled, size
+from autograd_core.compiler.capture.arrays import axes, bare, labels, matrices, sorting, worth
+from autograd_core.compiler.capture.arrays.fields import Fields, is_filled, size
 from autograd_core.compiler.capture.containers import is_table
 from autograd_core.compiler.capture.python.iteration import Iteration
 from autograd_core.compiler.capture.python.objects import DataMethod
-from autograd_core.compiler.capture.recorder import recording, uncut
+from autograd_core.compiler.capture.recorder import uncut
 from autograd_core.compiler.capture.symbolic import numbers
 from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy
-from autograd_core.compiler.capture.symbolic.numbers import Number, Symbolic
 from autograd_core.compiler.capture.symbolic.ragged import Ragged
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, is_static
 from autograd_core.op import Op
-from autograd_core.value import Value
 
 Rule = Callable[..., Any]
 
@@ -74,7 +72,8 @@ def _along(f: Rule, place: int) -> Rule:
 
     def rule(work: Fields, *args: Any, **options: Any) -> Field:
         others, named = work.natives.as_values(([*args[:place], *args[place + 1 :]], options))
-        if len(args) <= place or options.get("copy") is False or "out" in options:
+        given = inspect.signature(f).bind_partial(*args, **options).arguments
+        if len(args) <= place or not given.get("copy", True) or "out" in given:
             work.give_up()
         rest = [x.copy() if isinstance(x, (list, np.ndarray)) else x for x in others]
         return work.map(lambda x: f(*rest[:place], x, *rest[place:], **named), args[place])
@@ -132,7 +131,6 @@ _RULES: dict[Any, Rule] = {
 }
 _VIEWS = operator.getitem, np.transpose, np.diagonal, np.diag, np.reshape, np.ravel, np.asarray
 _JOINS = np.stack, np.column_stack, np.vstack, np.hstack, np.concatenate, np.array, routines.array
-_SUMS = sum, np.sum, np.mean, functions.sum, functions.mean
 _CALLABLES = np.ufunc, Op, BuiltinFunctionType, type(np.sum), type(_same), type(functions.sum)
 _ARRAYS = frozenset([Lazy, Data, Grid, Ragged, np.ndarray, Array, list, tuple])
 
@@ -158,32 +156,50 @@ class Wholes:
                 return self._joined(f, operands, args[1:], kwargs)
         elif f is np.select and all(type(x) in (list, tuple) for x in args[:2]):
             operands = [x for listed in args[:2] for x in listed]
-        control, lazy = self._control, [x for x in operands if type(x) is Lazy]
-        lapack = f in matrices.RULES and _is_worth_lapack(operands)
-        if not (lazy or lapack or _has_no_nodes(f, operands) or _is_worth_a_loop(f, operands)):
+        lapack = f in matrices.RULES and worth.lapack(operands)
+        rule = _rule(f) if lapack or worth.loop(f, operands, f in _UFUNCS) else None
+        if rule is None or not self._may_capture(f, operands, lapack):
             return []
-        rule, line, function = _rule(f), control.line, _UFUNCS.get(f, f)
-        labelled, is_bare = any(map(labels.has_labels, operands)), bare.applies(function, operands)
-        if is_bare and (labelled or not bare.is_captured(function, operands)):
-            return []
-        lazily, flowing = line not in control.plan.banned, modes.current().grad
-        cut = not flowing and _computes(f)
-        if (
-            rule is None
-            or not (lazily or lapack)
-            or control.flat
-            or not (flowing or cut or f in _VIEWS)
-        ):
-            if rule is not None and control.plan.banned.get(line):
-                control.note(line, "a Value for each element")
-            return []
-        work = Fields(self._iteration, numbers.origins_of(lazy) | {line})
+        lazy = [x for x in operands if type(x) is Lazy]
+        work = Fields(self._iteration, numbers.origins_of(lazy) | {self._control.line})
         try:
             inspect.signature(rule).bind(work, *args, **kwargs)
         except TypeError:
             return []
-        control.joined = True
-        index = labels.Labels(work, f, args, kwargs) if labelled else None
+        self._control.joined = True
+        function, run = _UFUNCS.get(f, f), partial(rule, work, *args, **kwargs)
+        if any(map(labels.has_labels, operands)):
+            index = labels.Labels(work, f, args, kwargs)
+            result = index.on(self._result(work, f, partial(rule, work, *index.args, **kwargs)))
+        elif bare.applies(function, operands):
+            run = partial(bare.checked, work, function, operands, run)
+            result = bare.like(function, operands, self._result(work, f, run))
+        else:
+            result = self._result(work, f, run)
+        if f in _VIEWS and not numbers.is_scalar(result):
+            work.heap.freeze(result, work.origins)  # A change would have to show in both.
+            for whole in args[:1]:
+                if type(whole) is Lazy or (type(whole) is not list and is_filled(whole)):
+                    work.heap.freeze(whole, work.origins)
+        return [result]
+
+    def _may_capture(self, f: Any, operands: list[Any], lapack: bool) -> bool:
+        control, function = self._control, _UFUNCS.get(f, f)
+        if isinstance(function, np.ufunc) and len(operands) != function.nin:
+            return False  # The last is where it is to write.
+        if bare.applies(function, operands) and not bare.is_captured(function, operands):
+            return False
+        allowed = (lapack or control.line not in control.plan.banned) and not control.flat
+        if allowed and (modes.current().grad or _computes(f) or f in _VIEWS):
+            return True
+        if control.plan.banned.get(control.line):
+            control.note(control.line, "a Value for each element")
+        return False
+
+    def _result(self, work: Fields, f: Any, run: Callable[[], Any]) -> Any:
+        """What a rule gives, as the function is to get it."""
+        lazily = work.site.line not in self._control.plan.banned
+        cut = not modes.current().grad and _computes(f)
 
         def finished(found: Any) -> Any:
             if type(found) is SlogdetResult:
@@ -194,18 +210,7 @@ class Wholes:
             return work.result(field, self._on_lazy, lazily)
 
         with uncut():  # A formula means the same wherever it is read.
-            found = rule(work, *(index.args if index else args), **kwargs)
-            if is_bare:
-                bare.checked(work, function, operands, found)
-            result = finished(found)
-        result = index.on(result) if index else bare.like(operands, result) if is_bare else result
-        if f in _VIEWS and not numbers.is_scalar(result):
-            control.heap.freeze(result, work.origins)  # A change would have to show in both.
-            if args and (
-                type(args[0]) is Lazy or (type(args[0]) is not list and is_filled(args[0]))
-            ):
-                control.heap.freeze(args[0], work.origins)
-        return [result]
+            return finished(run())
 
     def _joined(self, f: Any, parts: list[Any], rest: Sequence[Any], kwargs: Any) -> list[Any]:
         """A table that is put together from data, such as a design matrix."""
@@ -246,61 +251,3 @@ def _rule(f: Any) -> Rule | None:
     if not isinstance(ufunc, Elementwise):
         return None
     return partial(_outer if outer else _ufunc, ufunc)
-
-
-def _has_no_nodes(f: Any, operands: list[Any]) -> bool:
-    """Whether a call takes as an array what a loop has filled, or a row of any length."""
-    if f is operator.getitem:
-        whole, key = operands
-        return type(whole) is not list and type(key) is slice and is_filled(whole)
-    kinds = [x.container if type(x) in (Data, Grid, Ragged) else type(x) for x in operands]
-    # To Python's own operators, and to the sums that take items as they come, a list is no array.
-    lists = f not in _SUMS and (f not in _UFUNCS or np.ndarray in kinds or Array in kinds)
-    return any(
-        kind is Array if type(x) is Ragged else is_filled(x) and (lists or kind is not list)
-        for x, kind in zip(operands, kinds, strict=True)
-    )
-
-
-def _is_worth_a_loop(f: Any, operands: list[Any]) -> bool:
-    """Whether a few `Value`s meet an array of plain numbers that is much longer."""
-    values = longest = 0
-    for x in operands:
-        if type(x) in (Array, Selector):
-            values = max(values, x.size)
-        elif isinstance(x, Value) or (type(x) is Number and x.boxed is not False):
-            values = max(values, 1)
-        elif type(x) is Grid and x.container is np.ndarray:
-            longest = max(longest, int(numbers.sample(x.length)), *x.layout.row)
-        elif is_table(array := labels.real(x)):
-            longest = longest if labels.numbers_in(array) is None else max(longest, len(array))
-        elif type(array) is np.ndarray:
-            longest = max(longest, *array.shape, 0) if array.dtype.kind in "biuf" else longest
-        elif isinstance(x, Symbolic) and type(x) is not Number:
-            return False
-    if f is operator.getitem and type(operands[0]) is not Array:
-        return False
-    return (
-        longest > LONG and values > 0 and (2 * values <= longest or _multiplies_rows(f, operands))
-    )
-
-
-def _multiplies_rows(f: Any, operands: list[Any]) -> bool:
-    """Whether many rows meet `Value`s in a product that, written out, no kernel would fit."""
-    if f not in (operator.matmul, np.matmul, np.dot) or len(operands) != 2:
-        return False
-    for axis, (rows, values) in enumerate([operands, operands[::-1]]):
-        table = labels.real(rows)
-        long = type(table) is np.ndarray and table.ndim == 2 and table.shape[axis] > LONG
-        if long and table.dtype != object and type(values) is Array:
-            inputs = values.ndim == 2 and id(values.flat[0]) in map(id, recording().inputs)
-            return type(rows) is Data or inputs
-    return False
-
-
-def _is_worth_lapack(operands: list[Any]) -> bool:
-    """Whether the first is a large matrix or a stack of those, and there are `Value`s."""
-    first = operands[0].real if type(operands[0]) is Data else operands[0]
-    shape = first.shape if isinstance(first, (np.ndarray, Lazy)) else ()
-    large = len(shape) >= 2 and numbers.sample(shape[-1]) > matrices.LARGE
-    return large and not {Lazy, Array}.isdisjoint(map(type, operands))

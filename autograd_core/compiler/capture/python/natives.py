@@ -66,6 +66,8 @@ class Natives:
         self.check()
         if type(result) in (list, tuple) and result and isinstance(result[0], np.ndarray):
             self.heap.viewed.update(id(root(x)) for x in result if root(x) is not x)  # `np.split`.
+        elif isinstance(result, Iterator):
+            self.heap.viewed.update(id(root(x)) for x in given)
         if fresh or isinstance(result, np.ndarray):
             self._adopt(result, given, fresh, met)
         return result

@@ -109,6 +109,11 @@ class Objects:
         if not (self.heap.owns(target) and isinstance(target, (list, np.ndarray))):
             return self.natives.opaque(getattr(operator, name), [target, operand])
         if type(target) is list and function is operator.add:
+            kind = operand.container if type(operand) in (Data, Grid, Ragged) else type(operand)
+            if kind is Lazy or issubclass(kind, np.ndarray):  # It adds element by element.
+                return self.operate(function, target, operand)
+            if hasattr(kind, "__radd__"):
+                return self.natives.opaque(operator.iadd, [target, operand])
             self.iteration.extend(site, target, operand)
             return target
         self.natives.spell_out(target)

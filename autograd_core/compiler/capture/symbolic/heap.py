@@ -130,8 +130,13 @@ class Heap:
 
 def root(thing: Any) -> Any:
     """The array that a view shows, or else the thing itself."""
-    while isinstance(thing, np.ndarray) and isinstance(thing.base, np.ndarray):
-        thing = thing.base
+    while isinstance(thing, np.ndarray) and thing.base is not None:
+        base = thing.base
+        if not isinstance(base, np.ndarray):  # `sliding_window_view` puts an object between them.
+            base = getattr(base, "base", None)
+        if not isinstance(base, np.ndarray):
+            break
+        thing = base
     return thing
 
 
