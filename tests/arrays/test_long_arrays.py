@@ -104,7 +104,7 @@ def reweighted(x, t, y, k):
 
 def wrapped(x, t, y, k):
     gaps = x[0] * t - y
-    whole = np.concatenate([[x[1]], gaps - np.roll(gaps, 3), t[:5], np.roll(x[2] * y, -200)])
+    whole = np.concatenate([[x[1]], gaps[3:], t[:5], x[2] * y])
     return np.sum(np.diff(whole) ** 2) + np.sum(np.maximum.accumulate(gaps * y) - gaps)
 
 
@@ -179,8 +179,8 @@ def test_a_place_out_of_range_raises():
         program(X0, t, y, k + 1)
 
 
-def convolves(x, t, y, k):
-    return np.convolve(x[0] * y, x)[5] + np.sum(x[1] * t)
+def rolls(x, t, y, k):
+    return np.roll(x[0] * y, 2)[5] + np.sum(x[1] * t)
 
 
 def writes_through_a_view(x, t, y, k):
@@ -207,6 +207,22 @@ def is_told_not_to_copy(x, t, y, k):
     a = x[2] + np.where(k == 1, np.inf, y)
     np.nan_to_num(a, False, 0.0, 7.0)
     return np.sum(a * t)
+
+
+def is_clipped_at_a_bound(x, t, y, k):
+    return np.sum(np.clip(x[2] + 0 * y, 0.0, 0.2))
+
+
+def is_bare_on_one_side(x, t, y, k):
+    a = np.array([x[0] - 1.3, x[1] - 0.4])
+    return np.max(2 * (a * x[0] if x[1] < 0 else a))
+
+
+def is_bare_on_the_first_trip(x, t, y, k):
+    a, total = np.array([x[0] - 1.3, x[1] - 0.4]), 0.0
+    for step in t:
+        a, total = (a + step * ac.array([1, 2])) * x[2], total + a.max()
+    return total
 
 
 def adds_bare_masks(x, t, y, k):
@@ -236,8 +252,9 @@ def masks_by_values(x, t, y, k):
 @pytest.mark.parametrize(
     "f",
     [
-        *(convolves, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values),
+        *(rolls, writes_through_a_view, changes_its_operand, steps, chooses, masks_by_values),
         *(writes_to_its_last_operand, is_told_not_to_copy, adds_bare_masks, starts_from_nothing),
+        *(is_clipped_at_a_bound, is_bare_on_one_side, is_bare_on_the_first_trip),
     ],
 )
 def test_what_is_no_formula_still_gives_the_eager_answer(f):

@@ -181,6 +181,19 @@ def test_what_only_looks_so_still_gives_the_eager_answer(f):
     agrees(lambda x: f(x, y), ROWS)
 
 
+@pytest.mark.parametrize("f", [clipped, wrapping])
+def test_a_window_that_the_example_clips_is_native_from_the_start(f):
+    captured(f, ROWS, Y)
+
+
+def test_gaps_in_the_data_do_not_send_bare_objects_to_eager_mode():
+    def f(x, y):
+        squares = (np.array(simulated(x, np.nan_to_num(y))) / 2 - y) ** 2
+        return np.nansum(x[2] + squares)
+
+    captured(f, ROWS, np.where(Y > 1, np.nan, Y))
+
+
 def test_a_plain_float_among_bare_objects_raises_as_it_does_eagerly():
     def relative(x, y):
         return np.sum((np.array(simulated(x, y)) / y)[1:])

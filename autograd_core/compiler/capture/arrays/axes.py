@@ -200,11 +200,6 @@ def concatenate(work: Fields, arrays: Any, /) -> Field:
     return work.loaded(log, (end,))
 
 
-def roll(work: Fields, a: Any, shift: Any) -> Field:
-    field = vector(work, a) if type(shift) is int else work.give_up()
-    return work.moved(field, field.shape, lambda i: [(i[0] - shift) % field.shape[0]])
-
-
 def diff(work: Fields, a: Any) -> Field:
     if work.of(a).kind != "O":
         work.give_up()

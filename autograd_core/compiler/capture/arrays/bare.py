@@ -14,7 +14,7 @@ import numpy as np
 from autograd_core.arrays.protocols import Array, Selector
 from autograd_core.compiler.capture.arrays.fields import Fields, is_filled, is_long
 from autograd_core.compiler.capture.arrays.labels import has_labels
-from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy, Reader
+from autograd_core.compiler.capture.symbolic.lazy import Field, Lazy
 from autograd_core.compiler.capture.symbolic.lists import run_in
 from autograd_core.compiler.capture.symbolic.numbers import Number
 from autograd_core.compiler.capture.symbolic.ragged import Ragged
@@ -23,7 +23,11 @@ from autograd_core.value import Value
 
 CONVERSIONS = np.array, np.asarray
 
-_RAISING = np.divide, np.power
+# When Python does not raise, given the operands and what IEEE 754 makes of them.
+_RAISING: dict[Any, Callable[..., Any]] = {
+    np.divide: lambda a, b, result: b != 0,
+    np.power: lambda a, b, result: (abs(result) < math.inf) | (a != a) | (b != b),
+}
 _JOINS = *CONVERSIONS, np.stack, np.column_stack, np.concatenate
 _ALIKE: set[Any] = {*_JOINS, *_RAISING, operator.getitem, sum}
 _ALIKE |= {np.add, np.subtract, np.multiply, np.negative, np.absolute, np.square, np.matmul, np.dot}
@@ -56,12 +60,9 @@ def checked(work: Fields, f: Any, operands: Sequence[Any], run: Callable[[], Any
         return found
     if f is operator.getitem and not any(map(is_long, found.shape)):
         work.give_up("it may pick out a plain number")
-
-    def check(read: Reader, index: Any) -> None:
-        work.recorder.require(abs(read(found, index)) < math.inf, frozenset())
-
     if f in _RAISING:
-        work.each(found.shape, check)
+        safe = work.map(_RAISING[f], *operands, found)
+        work.each(safe.shape, lambda read, i: work.recorder.require(read(safe, i), frozenset()))
     return found
 
 

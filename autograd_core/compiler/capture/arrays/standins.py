@@ -25,9 +25,9 @@ _ORDERING = (
 
 def as_on_floats(f: Function, given: Sequence[Any], met: Sequence[Number]) -> Function:
     """The function to call in place of `f`, whose arguments hold these `Number`s."""
-    name = _numpys_name(f, given)
-    if name not in _BY_OPS and not name.startswith(_ORDERING):
+    if not orders(f, given):
         return f
+    name = _numpys_name(f, given)
     holders = [_objects(x) for x in given if isinstance(x, (np.ndarray, list, tuple))]
     items = [*given, *[item for array in holders for item in array.flat]]
     if not holders or any(isinstance(x, (Value, Array, Selector)) for x in items):
@@ -41,6 +41,12 @@ def as_on_floats(f: Function, given: Sequence[Any], met: Sequence[Number]) -> Fu
         return result.view(np.ndarray) if isinstance(result, Array) else result
 
     return by_ops
+
+
+def orders(f: Function, given: Sequence[Any]) -> bool:
+    """Whether NumPy would compare plain objects for this, and so part from an `Array` at a tie."""
+    name = _numpys_name(f, given)
+    return name in _BY_OPS or name.startswith(_ORDERING)
 
 
 def _objects(x: Any) -> Any:

@@ -62,6 +62,8 @@ def _select(work: Fields, condlist: Any, choicelist: Any, default: Any = 0) -> F
 
 
 def _clip(work: Fields, a: Any, a_min: Any, a_max: Any) -> Field:
+    if a_min is not None and a_max is not None:  # At a tie this differs from the other two.
+        return work.map(ops.clip, a, a_min, a_max)
     for ufunc, limit in ("maximum", a_min), ("minimum", a_max):
         a = a if limit is None else _ufunc(UFUNCS[ufunc], work, a, limit)  # type: ignore[arg-type]
     return work.of(a)
@@ -125,7 +127,7 @@ _RULES: dict[Any, Rule] = {
         for name in (
             *("mean", "var", "std", "average", "diff", "trapezoid", "outer"),
             *("transpose", "diagonal", "diag", "stack", "column_stack", "reshape", "ravel"),
-            *("concatenate", "roll"),
+            "concatenate",
         )
     },
 }
@@ -187,6 +189,8 @@ class Wholes:
         control, function = self._control, _UFUNCS.get(f, f)
         if isinstance(function, np.ufunc) and len(operands) != function.nin:
             return False  # The last is where it is to write.
+        if control.heap.doubts(operands):
+            return False
         if bare.applies(function, operands) and not bare.is_captured(function, operands):
             return False
         allowed = (lapack or control.line not in control.plan.banned) and not control.flat

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd_core.compiler.capture.arrays.standins import as_on_floats
+from autograd_core.arrays.protocols import Array
+from autograd_core.compiler.capture.arrays.standins import as_on_floats, orders
+from autograd_core.compiler.capture.recorder import Origins
 from autograd_core.compiler.capture.symbolic import forms, lists, numbers
 from autograd_core.compiler.capture.symbolic.heap import root
 from autograd_core.compiler.capture.symbolic.lazy import Lazy
@@ -53,6 +55,7 @@ class Natives:
             return self.tabler.derive(f, args, kwargs)
         met: list[Any] = []
         given = [self.real(x, met.append, ragged) for x in given]
+        doubts = self._doubts(f, given)
         try:
             f = as_on_floats(f, given, met) if met else f
             result = f(*given[: len(args)], **dict(zip(kwargs, given[len(args) :], strict=True)))
@@ -70,7 +73,20 @@ class Natives:
             self.heap.viewed.update(id(root(x)) for x in given)
         if fresh or isinstance(result, np.ndarray):
             self._adopt(result, given, fresh, met)
+        if doubts and isinstance(result, np.ndarray):
+            self.heap.doubtful[id(root(result))] = doubts
         return result
+
+    def _doubts(self, f: Callable[..., Any], given: list[Any]) -> Origins:
+        """The joins that leave it open whether NumPy hands this call to the library."""
+        doubts = self.heap.doubts(given)
+        if not doubts or isinstance(f, Op):
+            return frozenset()
+        if any(isinstance(x, (Value, Array)) and not self.heap.doubts([x]) for x in given):
+            return frozenset()
+        if orders(f, given):
+            self.recorder.escape(doubts, "it may or may not leave a plain array of Values")
+        return doubts
 
     def _adopt(self, result: Any, given: list[Any], fresh: bool, met: list[Number]) -> None:
         heap, base = self.heap, root(result)

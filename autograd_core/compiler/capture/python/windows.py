@@ -11,8 +11,9 @@ import numpy as np
 from autograd_core import ops
 from autograd_core.compiler.capture.python.indexing import Indexer
 from autograd_core.compiler.capture.symbolic import numbers
+from autograd_core.compiler.capture.symbolic.control import Control
 from autograd_core.compiler.capture.symbolic.lists import run_in
-from autograd_core.compiler.capture.symbolic.numbers import value_of
+from autograd_core.compiler.capture.symbolic.numbers import sample, value_of
 from autograd_core.compiler.capture.symbolic.tables import Data, Grid, is_static
 
 _LONGEST = 256  # Of a list of the function's own, whose items are read one by one.
@@ -34,8 +35,11 @@ def window(indexer: Indexer, site: Hashable, container: Any, cut: slice) -> list
         usual if end is None else end + length if type(end) is int and end < 0 else end
         for end, usual in ((cut.start, 0), (cut.stop, length))
     )
-    size = _distance(start, stop)
-    if size < 1 or (own and size > _LONGEST):
+    unknowns = _difference(stop, start)
+    size = unknowns.pop(None, 0)
+    if any(unknowns.values()) or size < 1 or (own and size > _LONGEST):
+        return []
+    if not own and _overruns(indexer.control, start, stop, length):
         return []
 
     def capture() -> None:
@@ -63,9 +67,18 @@ def _is_table(indexer: Indexer, thing: Any) -> bool:
     return kind in (list, tuple, np.ndarray) and indexer.tabler.grid(thing) is not None
 
 
-def _distance(start: Any, stop: Any) -> int:
-    """`stop - start`, if that is the same on every row and trip. Otherwise 0."""
-    terms: Counter[int | None] = Counter()  # The factor of each unknown, by its serial, and of 1.
+def _overruns(control: Control, start: Any, stop: Any, length: Any) -> bool:
+    """Whether Python is seen to clip the slice on the first trip or the last."""
+    terms, last = _difference(stop, 0), sample(stop)
+    for loop in control.loops:
+        if loop.trip is not None and loop.count is not None:
+            last += terms[loop.trip.serial] * (sample(loop.count) - 1)
+    return control.recorder.body.active is None and (sample(start) < 0 or last > sample(length))
+
+
+def _difference(a: Any, b: Any) -> Counter[int | None]:
+    """`a - b`, as a factor for each unknown, by its serial, and for None, which stands for 1."""
+    terms: Counter[int | None] = Counter()
 
     def add(x: Any, factor: int, depth: int) -> None:
         if type(x) is float:
@@ -79,7 +92,6 @@ def _distance(start: Any, stop: Any) -> int:
         else:
             terms[x.serial] += factor
 
-    add(value_of(stop), 1, _DEEPEST)
-    add(value_of(start), -1, _DEEPEST)
-    size = terms.pop(None, 0)
-    return 0 if any(terms.values()) else size
+    add(value_of(a), 1, _DEEPEST)
+    add(value_of(b), -1, _DEEPEST)
+    return terms

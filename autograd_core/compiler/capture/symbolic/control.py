@@ -70,6 +70,7 @@ class Active:
     count: Any
     unrollable: bool
     large: bool  # Whether it is known to take many ops if it is unrolled.
+    trip: Value | None = None
 
 
 class Control:

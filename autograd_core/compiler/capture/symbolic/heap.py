@@ -37,6 +37,8 @@ class Heap:
         self._journals: list[tuple[int, dict[int, Change]]] = []
         self.viewed: set[int] = set()  # The arrays whose items can also be reached another way.
         self.tables: dict[int, Any] = {}  # What a holder was last made into, until it changes.
+        # The `Array`s that eagerly may be plain arrays of objects, and the joins that made them so.
+        self.doubtful: dict[int, Origins] = {}
         self.read: set[int] = set()  # The arrays whose numbers may have become constants.
 
     def own(self, thing: Any) -> Any:
@@ -71,6 +73,11 @@ class Heap:
 
     def frozen(self, thing: Any) -> Origins | None:
         return self._frozen.get(id(root(thing)))
+
+    def doubts(self, things: list[Any]) -> Origins:
+        """The joins that have made any of these `doubtful`."""
+        found = [self.doubtful.get(id(root(x)), ()) for x in things] if self.doubtful else []
+        return frozenset().union(*found)
 
     @contextmanager
     def unchanging(self, things: list[Any], origins: Origins) -> Iterator[None]:

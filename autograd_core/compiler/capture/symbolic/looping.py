@@ -51,7 +51,7 @@ class LoopCapture:
         heap, recorder, first_going = self.heap, self.recorder, self.going.cell_contents
         most = math.inf if self.trips is None else numbers.bounds(self.trips)[1]
         trip = Number(Value(0.0), numbers.INT, self.origins, False, 0, min(most - 1, 2.0**40))
-        logs = len(self.control.logs)
+        logs, self.control.loops[-1].trip = len(self.control.logs), trip.value
         with heap.tentatively() as changes:
             for passes in count():
                 if passes == MOST_PASSES:

@@ -10,10 +10,11 @@ import numpy as np
 from autograd_core.compiler.capture.recorder import Origins, recording
 from autograd_core.compiler.capture.symbolic import forms
 from autograd_core.compiler.capture.symbolic.forms import Mismatch
-from autograd_core.compiler.capture.symbolic.heap import UNBOUND, Heap
+from autograd_core.compiler.capture.symbolic.heap import UNBOUND, Heap, root
 from autograd_core.compiler.capture.symbolic.lazy import TOO_LONG_TO_SPELL, to_give_up
 from autograd_core.compiler.capture.symbolic.lists import Run, run_in
 from autograd_core.compiler.capture.symbolic.numbers import PLAIN, Symbolic, is_scalar, truth
+from autograd_core.value import Value
 
 
 @dataclass(eq=False, frozen=True)
@@ -129,6 +130,10 @@ class Join:
         items = list(map(self.things, forms.parts(a), forms.parts(b)))
         # An array that may hold Values is of the class that the library gives those.
         joined = forms.like(b if type(a) is np.ndarray else a, items, heap)
+        if isinstance(joined, np.ndarray):
+            plain = [x for x in (a, b) if type(x) is not type(joined) and x.dtype == object]
+            if heap.doubts([a, b]) or any(isinstance(y, Value) for x in plain for y in x.flat):
+                heap.doubtful[id(root(joined))] = heap.doubts([a, b]) | self.origins
         if not isinstance(a, tuple):
             self.froze |= heap.frozen(forms.holder_of(a)) is None
             for thing in a, b, joined:
