@@ -201,3 +201,11 @@ def test_a_plain_float_among_bare_objects_raises_as_it_does_eagerly():
     program, y = captured(relative, ROWS, Y), np.append(0.0, Y)
     with pytest.raises(ZeroDivisionError):
         program(ROWS[0], y)
+
+
+def test_a_plain_float_among_bare_objects_has_no_method():
+    def f(x):
+        return np.sin(np.array([x if x > 0 else 0.0, x])).sum()
+
+    with pytest.raises(TypeError, match="no callable sin method"):
+        captured(f, [1.0, 2.0])(-1.0)

@@ -101,6 +101,8 @@ class Number(Symbolic):
 
     def __getattr__(self, name: str) -> Any:
         if name in TABLE:  # NumPy calls these on the items of an array.
+            if isinstance(self.boxed, Value):  # Among `Value`s, a plain number has no such method.
+                recording().require(self.boxed, self.origins)
             return MethodType(TABLE[name], self)
         raise AttributeError(name)
 
