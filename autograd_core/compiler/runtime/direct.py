@@ -98,8 +98,11 @@ class Direct:
 
     def run(self, memory: Memory, count: cython.Py_ssize_t) -> cython.void:
         """Run the rows that the memory has taken."""
-        self.set_up(memory, 0, count)
-        if cython.compiled and self.bounded and count * self.work < _BRIEF:
+        if self.draws or self.weights.size:
+            self.set_up(memory, 0, count)
+        if not cython.compiled:  # No weight is packed.
+            self.kernel.function(memory.frame)
+        elif self.bounded and count * self.work < _BRIEF:
             _work(memory)
         else:
             with cython.nogil:
@@ -123,14 +126,15 @@ class Direct:
             if each >= count:
                 memory.take_rows(rows)
                 self.run(memory, count)
-                return memories
-            memory.take_rows(rows[first : first + each])
-            self.set_up(memory, first, min(each, count - first))
+            else:
+                memory.take_rows(rows[first : first + each])
+                self.set_up(memory, first, min(each, count - first))
             first += each
-        if cython.compiled:
+        if each < count and cython.compiled:
             threads.run_all(_WORK, [id(memory) for memory in memories])
-        else:  # No weight is packed.
+        elif each < count:
             threads.run_all(self.kernel.function, [memory.frame for memory in memories])
+        if not cython.compiled:
             for memory in memories:
                 memory.sure = are_finite(memory.totals, 0, memory.checked)
         return memories
