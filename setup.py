@@ -12,7 +12,7 @@ from setuptools.errors import BaseError, CCompilerError
 
 HOT_MODULES = {
     "": ["op", "ops", "modes", "value", "backward", "functions", "tape"],
-    "support.": ["blocks", "dispatch", "edges", "memory", "native"],
+    "support.": ["blocks", "dispatch", "edges", "memory", "native", "versions"],
     "arrays.": ["bulk", "runs"],
     "compiler.capture.": ["snapshots", "watch"],
     "compiler.runtime.": ["direct", "placement", "shortcut"],

@@ -5,8 +5,6 @@ reached, its operands are in the pickler's memo, so nothing recurses more than a
 that are pickled together still share their nodes.
 """
 
-from __future__ import annotations
-
 import copyreg
 import sys
 import threading

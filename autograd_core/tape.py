@@ -78,7 +78,7 @@ class Tape(Sequence[Value]):
                 (f"v{position[value.serial]}", value.label, value.op, ", ".join(operands), *numbers)
             )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
         if hidden > 0:
             lines.insert(1 + _SHOWN // 2, f"... {hidden:,} more")
         return "\n".join(lines).encode(errors="backslashreplace").decode()  # Lone surrogates.

@@ -19,7 +19,7 @@ from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,6 @@ import autograd_core as ac
 # A compiled case that fell back to the eager engine would run for hours, so let it fail.
 warnings.simplefilter("error", ac.EagerWarning)
 
-T = TypeVar("T")
 
 OURS = "ours"
 TURN_SECONDS = 0.1  # A quick call is repeated for about this long in each turn.
@@ -79,7 +78,7 @@ class Case:
     setting: Callable[[], AbstractContextManager[Any]] = nullcontext  # Held around the process.
 
 
-def fresh(function: Callable[..., T], *args: Any) -> T:
+def fresh[T](function: Callable[..., T], *args: Any) -> T:
     """Call a function in a new interpreter."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *args).result()
@@ -98,7 +97,7 @@ def compare(case: Case, ours_only: bool = False) -> dict[str, Figure]:
     every = [(result.figure,) for result in results] if case.once else _turns(sides)
     for side, turns in zip(sides, every, strict=True):
         figure = Figure(min(turns) / side.units, median(turns) / side.units)
-        figures[side.name] = Figure(*map(min, figure, figures.get(side.name, figure)))
+        figures[side.name] = Figure(*map(min, figure, figures.get(side.name, figure), strict=True))
     return figures
 
 

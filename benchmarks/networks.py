@@ -61,7 +61,7 @@ class Job:
             return X, y.argmax(axis=1)
         return X, (y > 0).astype(float) if self.loss == "binary_cross_entropy_with_logits" else y
 
-    def task(self, scale: int = 1) -> tuple["Job", Network, Array, Array]:
+    def task(self, scale: int = 1) -> tuple[Job, Network, Array, Array]:
         """What each side's trainer is made from: the job, a new network, and the data."""
         network = self.network(scale)
         return self, network, *self._data(network)

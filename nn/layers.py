@@ -68,7 +68,7 @@ class Neuron(Module):
         if self.summation is ac.sum:
             total = ac.dot(self.w, x)
         else:
-            total = ac.capturing(self.summation)(list(map(operator.mul, self.w, x)))
+            total = ac.capturing(self.summation)(list(map(operator.mul, self.w, x, strict=True)))
         f = self.activation
         y: Value = (f if id(f) in STOCK else ac.capturing(f))(total + self.b)
         if self.scale != 1.0:

@@ -132,7 +132,7 @@ class Optimizer(Remembering):
 _NOT_OPTIONS = ("params", "steps", "settings", "schedule")
 
 
-def _updater(optimizer: Callable[[], Optimizer]) -> "ac.Updater":
+def _updater(optimizer: Callable[[], Optimizer]) -> ac.Updater:
     return ac.Updater(lambda *scalars: optimizer().rule(*scalars))
 
 

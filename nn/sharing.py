@@ -195,7 +195,7 @@ class Embedding(Module):
         index = int(index) if isinstance(index, float) and index.is_integer() else index
         try:
             return ac.capturing(operator.getitem)(np.asarray(self.weight), index)
-        except (IndexError, TypeError, OverflowError):
+        except IndexError, TypeError, OverflowError:
             raise IndexError(
                 f"{self!r} takes whole numbers from 0 to {len(self.weight) - 1}, got {token:g}"
             ) from None

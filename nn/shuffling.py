@@ -1,16 +1,12 @@
 """The order in which `fit` visits the rows."""
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
 import autograd_core as ac
 from nn.support import checks
 
-Seed: TypeAlias = "int | np.random.Generator | None"
+type Seed = int | np.random.Generator | None
 
 
 class Shuffler:

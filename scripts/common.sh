@@ -1,5 +1,5 @@
 # What the scripts share: they run at the top of the repository, with their tools in .venv-test/.
-# They need Python 3.11 or later. Set PYTHON to choose one.
+# They need Python 3.15. Set PYTHON to choose one.
 set -eu
 cd "$(dirname "$0")/.."
 unset PYTHONPATH

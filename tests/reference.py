@@ -134,7 +134,7 @@ def exact(op, point):
             result = op.value(*point)  # One of Python's own operators.
         else:
             result = op.value(*map(_Exact, point)).number
-    except (ZeroDivisionError, ValueError):  # A pole.
+    except ZeroDivisionError, ValueError:  # A pole.
         return None
     return None if result is None else mp.nan if isinstance(result, mp.mpc) else mpf(result)
 

@@ -108,7 +108,7 @@ def are_distinct_leaves(*lists: Iterable[Any]) -> bool:
                 start = cython.cast(cython.size_t, cython.cast(Value, item)._packed)
                 starts.append(start)
                 ends.append(start + 8)
-        if any(map(operator.lt, sorted(starts)[1:], sorted(ends))):
+        if any(map(operator.lt, sorted(starts)[1:], sorted(ends), strict=False)):
             return False
     return not loose or len(leaves(loose)) == len(loose)
 
@@ -120,7 +120,7 @@ def identical(first: Iterable[Value], second: Iterable[Value]) -> bool:
         size = len(these) * cython.sizeof(cython.p_void)
         a, b = PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those)
         return len(these) == len(those) and not (size and memcmp(a, b, size))
-    return len(these) == len(those) and all(map(operator.is_, these, those))
+    return len(these) == len(those) and all(map(operator.is_, these, those, strict=True))
 
 
 def pack(values: Iterable[Value]) -> None:

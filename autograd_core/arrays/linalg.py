@@ -102,7 +102,7 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if axes != 1 or isinstance(ord, str) or ord == 0:
         raise unsupported(f"a norm of order {ord!r} over {axes} axes")
     if abs(ord) == math.inf:
-        return (np.max if ord > 0 else np.min)(abs(x), axis, keepdims=keepdims)
+        return (abs(x).max if ord > 0 else abs(x).min)(axis, keepdims=keepdims)
     total = (abs(x) ** ord).sum(axis, keepdims=keepdims)
     return ops.where(total == 0, 0.0, ops.power(total, 1 / ord))
 

@@ -3,18 +3,15 @@
 The engine's operators call this module, so it imports none of the engine.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import NDArray
 
-Objects: TypeAlias = NDArray[Any]
-F = TypeVar("F", bound=Callable[..., Any])
+type Objects = NDArray[Any]
 
 UFUNCS: dict[str, Callable[[str, Sequence[Any], dict[str, Any]], Any]] = {}
 """What takes each ufunc's method, inputs and options. By name, so that SciPy's need no import."""
@@ -67,7 +64,7 @@ def _as_arrays(result: Any) -> Any:
     return result
 
 
-def implements(*functions: Callable[..., Any]) -> Callable[[F], F]:
+def implements[F: Callable[..., Any]](*functions: Callable[..., Any]) -> Callable[[F], F]:
     """Have the decorated function stand in for these of NumPy's."""
 
     def register(ours: F) -> F:
@@ -93,7 +90,7 @@ class Array(np.ndarray[Any, np.dtype[Any]]):
 
     __array_priority__ = 1.0  # `floats.dot(x)` bypasses the protocols, but takes its class by this.
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
         return call_ufunc(ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:

@@ -148,7 +148,7 @@ def _sinc(x: Any) -> Any:
 
 
 @implements(np.count_nonzero)
-def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(array(a) != 0, axis, keepdims=keepdims)
 
 
@@ -176,7 +176,7 @@ def _nan_to_num(
 
 
 @implements(np.nansum)
-def _nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(array(a), axis, keepdims=keepdims, where=~np.isnan(a))
 
 
@@ -187,7 +187,7 @@ def _nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.nanvar)
-def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+def _nanvar(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: Any = False) -> Any:
     present = ~np.isnan(a)
     gaps = _where(present, a - _nanmean(a, axis, keepdims=True), 0.0)
     freedom = ops.maximum(_count_nonzero(present, axis, keepdims=keepdims) - ddof, 0.0)

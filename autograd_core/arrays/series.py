@@ -15,7 +15,7 @@ class Column(pd.Series):  # type: ignore[misc]
     """A Series whose reductions take `Value`s, and skip a NaN among them as among floats."""
 
     @property
-    def _constructor(self) -> type["Column"]:
+    def _constructor(self) -> type[Column]:
         return Column
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+from annotationlib import Format
 from collections.abc import Sequence
 
 from autograd_core.op import Op, Rule
@@ -51,7 +52,7 @@ def primitive(
 
 def _check_arity(rule: Rule, count: int, subject: str, meaning: str) -> None:
     try:
-        inspect.signature(rule).bind(*range(count))
+        inspect.signature(rule, annotation_format=Format.STRING).bind(*range(count))
     except TypeError:
         raise TypeError(f"{subject} must be a function of {count} arguments: {meaning}") from None
     except ValueError:

@@ -9,7 +9,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -27,7 +27,6 @@ _MOST_STEPS = 300
 _LEAST_SHARE = 0.5**100
 
 Vector = Sequence[Any]
-T = TypeVar("T")
 
 
 def root(f: Function, x0: Any = None, *, bracket: Sequence[Any] | None = None) -> Any:
@@ -76,7 +75,7 @@ def _traced(f: Function, structure: Structure, x: Vector) -> tuple[Equations, li
     unknowns, residuals = ([steps.position[v.serial] for v in vs] for vs in (xs, ys))
 
     # What has no slope in the unknowns is a leaf, whose own graph takes the gradient further.
-    sloping = list(map(_sloping, steps.ops, steps.operands))
+    sloping = list(map(_sloping, steps.ops, steps.operands, strict=True))
     moves, needed = dependents(sloping, unknowns), {*unknowns, *residuals}
     for step in reversed(range(len(moves))):
         if moves[step] and step in needed:
@@ -110,11 +109,11 @@ class _Trial(NamedTuple):
         """Whether rounding explains the residuals. Far below its `scale`, an unknown is 0."""
         explained = []
         for residual, noise, row in zip(self.residuals, self.noise, self.jacobian, strict=True):
-            allowed = noise + _EPSILON * sum(map(_rounding, row, scale))
+            allowed = noise + _EPSILON * sum(map(_rounding, row, scale, strict=True))
             explained.append((residual == 0) | ((abs(residual) <= allowed) & (allowed < math.inf)))
         return _all(explained)
 
-    def step(self, other: "_Trial | None" = None) -> Vector:
+    def step(self, other: _Trial | None = None) -> Vector:
         """Newton's step from here, or from another point with the Jacobian here."""
         return solve(self.jacobian, [-residual for residual in (other or self).residuals])
 
@@ -136,7 +135,9 @@ def _trial(f: Function, structure: Structure, x: Vector) -> _Trial:
         tuple(items[step] for step in equations.residuals),
         tuple(tuple(row[moving.index(step)] for step in unknowns) for row in rows),
         # Each step is rounded by a share of its own size, and the residual by that times the slope.
-        tuple(sum(map(_rounding, row, [items[step] for step in moving])) for row in rows),
+        tuple(
+            sum(map(_rounding, row, [items[step] for step in moving], strict=True)) for row in rows
+        ),
     )
 
 
@@ -225,13 +226,13 @@ def _repeat(going: Function, advance: Function, state: tuple[Any, ...]) -> tuple
     return modes.current().recorder.repeat(going, advance, state)  # type: ignore[no-any-return]
 
 
-def _choose(condition: Any, a: T, b: T) -> T:
+def _choose[T](condition: Any, a: T, b: T) -> T:
     """`a if condition else b`, for numbers in tuples of one form."""
     if not isinstance(condition, Value):
         return a if condition else b
     sides: Any = a, b
     chosen: Any = (
-        getattr(a, "_make", tuple)(map(partial(_choose, condition), *sides))
+        getattr(a, "_make", tuple)(map(partial(_choose, condition), *sides, strict=True))
         if isinstance(a, tuple)
         else ops.where(condition, *sides)
     )

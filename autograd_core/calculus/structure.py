@@ -4,8 +4,6 @@ Derivatives are taken over one flat list of scalars. This module takes the user'
 such a list, and puts a gradient back together in the same form.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass

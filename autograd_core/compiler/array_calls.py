@@ -27,7 +27,7 @@ class Buffer(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def beside(self, *suffix: Hashable) -> "Buffer":
+    def beside(self, *suffix: Hashable) -> Buffer:
         """The array that has its deltas or its tangents."""
         return Buffer((self.name, *suffix), self.shape)
 
@@ -41,7 +41,7 @@ class Routine(NamedTuple):
     def __call__(self, *operands: Any) -> list[Any]:
         return [self.forward(*operands)]
 
-    def on_each(self, count: int) -> "Routine":
+    def on_each(self, count: int) -> Routine:
         """The same for stacks of so many matrices, whose rows follow each other."""
         if count == 1:
             return self
@@ -77,13 +77,13 @@ class Call(NamedTuple):
         self.run([np.frombuffer(x, count=b.size * width)[int(lane) :: width] for x, b in pairs])
         return 0.0
 
-    def backward(self, *suffix: Hashable) -> "Call":
+    def backward(self, *suffix: Hashable) -> Call:
         """The call that moves the deltas of a routine's result to its operands."""
         deltas = [buffer.beside(*suffix) for buffer in self.writes + self.reads]
         reads = deltas[0], *self.writes, *self.reads
         return Call(_Backward(self.function.backward), reads, tuple(deltas), adds=True)
 
-    def along(self, *suffix: Hashable) -> "Call":
+    def along(self, *suffix: Hashable) -> Call:
         """The call that does to the tangents what this one is about to do to the numbers."""
         reads, writes = (tuple(b.beside(*suffix) for b in x) for x in (self.reads, self.writes))
         return Call(_Pushed(self.function, len(reads)), self.reads + reads, writes, self.adds)
@@ -121,7 +121,7 @@ class _Pushed(NamedTuple):
     operands: int
 
     def __call__(self, *matrices: Any) -> list[Any]:
-        duals = map(Dual, matrices[: self.operands], matrices[self.operands :])
+        duals = map(Dual, matrices[: self.operands], matrices[self.operands :], strict=True)
         return [result.tangent for result in self.function(*duals)]
 
 

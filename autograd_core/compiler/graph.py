@@ -59,11 +59,11 @@ class View(NamedTuple):
     row_stride: int
     column_stride: int
 
-    def transposed(self) -> "View":
+    def transposed(self) -> View:
         """The same numbers with rows and columns exchanged."""
         return View(self.offset, self.columns, self.rows, self.column_stride, self.row_stride)
 
-    def cropped(self, start: int, stop: int) -> "View":
+    def cropped(self, start: int, stop: int) -> View:
         """Rows `start` to `stop`."""
         return self._replace(offset=self.offset + start * self.row_stride, rows=stop - start)
 
@@ -158,7 +158,7 @@ class Graph:
         """The nodes of one kind."""
         return list(compress(count(), map(operator.is_, self.kinds, repeat(kind))))
 
-    def nested(self) -> Iterator["Graph"]:
+    def nested(self) -> Iterator[Graph]:
         """This graph and the bodies of its loops, to any depth."""
         yield self
         for node in self.nodes(LOOP):
@@ -189,14 +189,14 @@ class Graph:
         """Roughly how many nodes a row runs, counting every trip."""
         return len(self) + sum(self.details[node].steps for node in self.nodes(LOOP))
 
-    def copy_node(self, old: "Graph", node: int, copies: Sequence[int]) -> int:
+    def copy_node(self, old: Graph, node: int, copies: Sequence[int]) -> int:
         """Append a node of another graph, given the copies of its operands."""
         if old.kinds[node] is CONSTANT:
             return self.constant(old.details[node])
         operands = tuple([copies[operand] for operand in old.operands[node]])
         return self.add(old.kinds[node], operands, old.details[node])
 
-    def copy_of(self, old: "Graph", given: dict[int, int]) -> list[int]:
+    def copy_of(self, old: Graph, given: dict[int, int]) -> list[int]:
         """Append another graph, of whose nodes some are `given`. Returns the copy of each."""
         copies: list[int] = []
         for node in range(len(old)):
@@ -214,7 +214,7 @@ class Graph:
                     marks[operand] = True
         return marks
 
-    def copy(self) -> "Graph":
+    def copy(self) -> Graph:
         """A graph with the same nodes, to which more can be added."""
         twin = Graph()
         twin.kinds, twin.operands = self.kinds.copy(), self.operands.copy()
@@ -357,7 +357,7 @@ class Term(Symbol):
         self.graph = graph
         self.node = node
 
-    def _apply(self, op: Op, operands: Sequence[Any]) -> "Term":
+    def _apply(self, op: Op, operands: Sequence[Any]) -> Term:
         graph = self.graph
         nodes = [x.node if type(x) is Term else graph.node(x) for x in operands]
         return Term(graph, graph.apply(op, tuple(nodes)))

@@ -7,13 +7,11 @@ import os
 import threading
 from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from autograd_core.compiler.array_calls import Routine, linear, with_tangent
-
-T = TypeVar("T")
 
 _SMALLEST_HALVED, _LARGEST_ALONE = 64, 256  # Sides of a matrix.
 _limiting = threading.Lock()  # So that the number of threads that is restored is the user's own.
@@ -44,7 +42,7 @@ def _libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-def _on_few_threads(side: int, f: Callable[[], T]) -> T:
+def _on_few_threads[T](side: int, f: Callable[[], T]) -> T:
     """Work on a small matrix with one thread. More would spend their time in passing it around."""
     if side > _LARGEST_ALONE:
         return f()

@@ -45,7 +45,7 @@ def compile(
     strict: bool = True,
     cache: bool = False,
     invisible: bool = False,
-) -> "Program":
+) -> Program:
     """Record the function `f(x0, *args)`, with its loops and tests.
 
     `x0` and `has_aux` are as for `grad`, and `args` are data, which each call gives again.
@@ -78,7 +78,7 @@ class Program(Shortcuts):
     _args: Args = ()
     _reusable: Reusable | None = None
     _has_aux = _invisible = False
-    _padded: "tuple[Padding, Program] | None" = None  # For rows of other lengths than `x0`.
+    _padded: tuple[Padding, Program] | None = None  # For rows of other lengths than `x0`.
 
     def __init__(
         self,

@@ -1,7 +1,5 @@
 """Turn a view of the graph into Graphviz's boxes and edges."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence

@@ -7,8 +7,6 @@ There are three folds, and the first view that fits is taken:
 - the middle of a long *run* becomes one box, and its two ends stay in view.
 """
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator

@@ -1,7 +1,5 @@
 """An op's slopes and cuts as formulas, found by running its rules in the op table on symbols."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -107,7 +105,7 @@ def _is_same(a: Formula, b: Formula) -> bool:
     if _is_constant(a):
         return _is_constant(b, a.number)
     alike = a.op is b.op and a.slot == b.slot and a.size == b.size
-    return alike and all(map(_is_same, a.operands, b.operands))
+    return alike and all(map(_is_same, a.operands, b.operands, strict=False))
 
 
 def _simplified(op: Op, terms: list[Formula]) -> Formula | None:

@@ -1,7 +1,5 @@
 """`draw`: the graph behind a value, as a picture."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from numbers import Integral

@@ -1,7 +1,5 @@
 """Gradients as homework: a blank worksheet, and the marking of each `.grad` that was filled in."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import defaultdict

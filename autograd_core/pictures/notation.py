@@ -4,8 +4,6 @@ A `Template` has slots for an operation's operands, so that all the operations o
 and it can be filled with names or with numbers, here or in the explorer's page.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """A snapshot of a tape, with everything that a picture says about each value."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterable

@@ -28,7 +28,7 @@ class Auditor:
         Weights that the model has made since the serial `began` are refused too.
         """
         involved: list[Sequence[Value]] = [captured, tuple(self._optimizer.params)]
-        if not all(map(ac.identical, involved, self._passed)):
+        if not all(map(ac.identical, involved, self._passed, strict=False)):
             leaves = ac.leaves(captured)
             _audit(self._model, self._loss, self._optimizer, leaves)
             if began is not None:

@@ -1,7 +1,5 @@
 """The two loops that make `fit`'s steps: the native one, and one for an overridden `step()`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager

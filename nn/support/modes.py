@@ -3,6 +3,7 @@
 import inspect
 import operator
 import threading
+from annotationlib import Format
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -84,7 +85,9 @@ def _is_custom(thing: Any, method: str) -> bool:
         return False
     own = getattr(thing, method)
     wanted = ["mode"] if method == "train" else []
-    return callable(own) and list(inspect.signature(own).parameters) == wanted
+    # An annotation may name what only a type checker imports.
+    signature = callable(own) and inspect.signature(own, annotation_format=Format.STRING)
+    return bool(signature and list(signature.parameters) == wanted)
 
 
 def _switch_themselves(members: list[Switchable]) -> bool:

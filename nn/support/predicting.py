@@ -1,7 +1,5 @@
 """Run a function of one row over many rows, in evaluation mode."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """`Module.predict`, which keeps a program for the model once enough rows have been asked of it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from functools import partial

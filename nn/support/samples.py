@@ -54,7 +54,7 @@ class Samples:
 
     def loss_of_row(
         self, model: Callable[..., Any], loss: Callable[..., Any], purpose: str = "loss"
-    ) -> "ac.Reusable":
+    ) -> ac.Reusable:
         """The function that gives `loss(model(X[i]), y[i])` from row `i`, as `Value`s or floats.
 
         The model keeps one for each `purpose`, as a recording is of one mode.
@@ -68,7 +68,7 @@ class Samples:
         return found
 
 
-def _row_loss(loss: Any, x_form: Any, y_form: Any, cut: int, model: Any) -> "ac.Reusable":
+def _row_loss(loss: Any, x_form: Any, y_form: Any, cut: int, model: Any) -> ac.Reusable:
     def row_loss(row: NDArray[Any]) -> Any:
         row = as_data(row)
         output = ac.capturing(model())(sample(row[:cut], x_form))

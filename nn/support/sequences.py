@@ -1,6 +1,6 @@
 """Samples as flat rows, which is how compiled code takes them, even if their lengths differ."""
 
-from __future__ import annotations
+from __future__ import annotations  # Or `Rows` would load the compiler, for `ac.Padding`.
 
 import math
 from typing import Any, NamedTuple

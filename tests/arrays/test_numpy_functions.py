@@ -54,6 +54,7 @@ ONE_PATH = """
     x.reshape(1, 2, 3).max(axis=(0, 2), keepdims=True) + x.reshape(2, 3).argmax(axis=0)
     x.reshape(2, 3).sum(axis=0) + x.reshape(3, 2).mean(1) + x.reshape(3, 2).std(-1, ddof=1)
     [x.prod(), np.var(x), np.average(x, weights=x * x), x[:0].sum(), np.sum(x[0])]
+    x.real + np.imag(x)
     np.average(x.reshape(2, 3), 0, [1, 3])
     np.sort(x) + np.argsort(x, stable=True) + np.sort(np.concatenate([x[:4], [0.0, 0.5]]))
     sorted_in_place(x)

@@ -76,7 +76,7 @@ def run(program, inputs, engine):
 @settings(max_examples=300)
 @given(programs, st.lists(numbers, min_size=3, max_size=3))
 def test_every_route_to_the_gradient_agrees_with_forward_mode(program, point):
-    expected = naive_logsumexp(*run(program, map(Dual, point, np.eye(3)), engine=1))
+    expected = naive_logsumexp(*run(program, map(Dual, point, np.eye(3), strict=True), engine=1))
     xs = [Value(x) for x in point]
     y = ac.logsumexp(run(program, xs, engine=0))
     copied_xs, copied_y = pickle.loads(pickle.dumps((xs, y)))

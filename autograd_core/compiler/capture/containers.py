@@ -59,7 +59,7 @@ def numbers(thing: Any) -> NDArray[Any]:
         return np.asarray(thing)
     if isinstance(thing, _OF_NUMBERS):
         try:
-            return np.asarray(memoryview(thing))  # type: ignore[arg-type]
+            return np.asarray(memoryview(thing))
         except ValueError:  # It has been closed.
             return np.empty(0)
     known = thing.float() if str(thing.dtype) == "torch.bfloat16" else thing

@@ -74,7 +74,7 @@ def is_equal(a: Any, b: Any) -> bool:
     if type(a) is np.ndarray and a.dtype != object:
         return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
     if isinstance(a, (tuple, list)):
-        return len(a) == len(b) and all(map(is_equal, a, b))
+        return len(a) == len(b) and all(map(is_equal, a, b, strict=True))
     return isinstance(a, (*_SCALARS, np.generic, str, bytes, np.dtype)) and repr(a) == repr(b)
 
 
@@ -151,7 +151,7 @@ class Feed:
             return None
         latest = self._latest
         if latest is not None and (
-            not args or (all(map(is_, args, latest[0])) and _shapes(args) == latest[1])
+            not args or (all(map(is_, args, latest[0], strict=True)) and _shapes(args) == latest[1])
         ):
             return latest[2]
         results: list[Any] = [args]

@@ -8,7 +8,7 @@ One run is enough for a stock model, which has none of the user's code and write
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from autograd_core import random
 from autograd_core.arrays.bulk import get_data, get_grad, set_data, set_grad
@@ -24,7 +24,6 @@ from autograd_core.op import as_float
 from autograd_core.tape import ancestors
 from autograd_core.value import Value, now
 
-T = TypeVar("T")
 Changes = dict[Hashable, tuple[str, object]]
 
 # Code that names none of these cannot write to a Value.
@@ -54,7 +53,7 @@ def _remembers_input(earlier: Recording, later: Recording) -> bool:
     return any(value.serial in given for value in ancestors(later.captured))
 
 
-def steady(
+def steady[T](
     f: object,
     run: Callable[[], T],
     require_same: Callable[[T, T], None],
@@ -81,7 +80,7 @@ def steady(
     return result, watch
 
 
-def _unnoticed(
+def _unnoticed[T](
     run: Callable[[], T], require_same: Callable[[T, T], None], watch: Watch
 ) -> tuple[T, Watch]:
     """`steady`, for a function that writes nothing at all."""
@@ -107,7 +106,7 @@ def _unnoticed(
     return result, watch
 
 
-def _steady(
+def _steady[T](
     f: object,
     run: Callable[[], T],
     require_same: Callable[[T, T], None],
@@ -156,7 +155,7 @@ def _made_values(reach: Reach, start: int, stop: int, filled: Changes, written: 
     return any(start <= value.serial < stop for value in reach.values())
 
 
-def _blaming(changes: Changes, require_same: Callable[[T, T], None], a: T, b: T) -> None:
+def _blaming[T](changes: Changes, require_same: Callable[[T, T], None], a: T, b: T) -> None:
     try:
         require_same(a, b)
     except ReplayError:
@@ -268,7 +267,7 @@ def _require_unread(watch: Watch, run: Callable[[], object]) -> None:
                     names.append(snapshot.describe(key))
                     snapshot.put(key, _Tripwire(names[-1], type(held), tripped))
         run()
-    except (_Tripped, Exception):
+    except _Tripped, Exception:
         tripped += names  # Code in C may reject a tripwire without touching it.
     finally:
         watch.restore()

@@ -368,7 +368,7 @@ def field(thing: object, name: str) -> Any:
     """An attribute, or `UNBOUND`. Runs no `__getattr__`."""
     try:
         return object.__getattribute__(thing, name)
-    except (AttributeError, ValueError):  # An empty cell raises the latter.
+    except AttributeError, ValueError:  # An empty cell raises the latter.
         return UNBOUND
 
 

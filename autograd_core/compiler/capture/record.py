@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ from autograd_core.compiler.graph import LOAD, LOOP, Graph
 from autograd_core.op import Op
 from autograd_core.value import Value
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -39,11 +37,11 @@ class Subject:
     structure: Structure
     has_aux: bool = False
 
-    def call(self, inputs: list[Value], args: Sequence[Any]) -> "Outputs":
+    def call(self, inputs: list[Value], args: Sequence[Any]) -> Outputs:
         """A plain call."""
         return self.outputs(self.f(self.structure.build(inputs), *args))
 
-    def outputs(self, result: Any) -> "Outputs":
+    def outputs(self, result: Any) -> Outputs:
         """What the function returned, taken apart."""
         result, extras = split_extras(result) if self.has_aux else (result, None)
         structure, items = flatten(result, "the function's result")
@@ -89,7 +87,7 @@ class Recording:
         """Whether other rows may need other paths."""
         return any(guard.required is None for guard in self.guards)
 
-    def parting(self, other: "Recording") -> int | None:
+    def parting(self, other: Recording) -> int | None:
         """The guard at which the two part ways, if any. Raises if they differ before it."""
         for index, (mine, theirs) in enumerate(zip(self.guards, other.guards, strict=False)):
             if mine.outcome != theirs.outcome:
@@ -110,12 +108,12 @@ class Recording:
             "Pass such data as an argument"
         )
 
-    def _has_tables_of(self, other: "Recording", count: int | None) -> bool:
+    def _has_tables_of(self, other: Recording, count: int | None) -> bool:
         pairs = zip(self.feed.fixed[:count], other.feed.fixed, strict=False)
         return all(a is b or np.array_equal(a, b, equal_nan=True) for a, b in pairs)
 
 
-def capturing(f: F) -> F:
+def capturing[F: Callable[..., Any]](f: F) -> F:
     """`f`, for library code to call, so that a recording captures its loops and tests too."""
     recorder = modes.current().recorder
     return f if recorder is None else recorder.follow(f)

@@ -533,6 +533,6 @@ def definition(op: Op) -> tuple[Hashable, list[Op]]:
         slopes = op.slopes(operands, result, [True] * op.arity)
         rules = [op.value(*operands), *slopes, *op.cuts(operands, result)]
         nodes = [scratch.node(rule) for rule in rules if rule is not None]
-    except (TypeError, AttributeError, ValueError):
+    except TypeError, AttributeError, ValueError:
         return None, []
     return (scratch.key(), *nodes), [kind for kind in scratch.kinds if isinstance(kind, Op)]

@@ -1,6 +1,8 @@
 cimport cython
 from cpython.object cimport PyObject
 
+from autograd_core.support.versions cimport version_of, watch
+
 cdef extern from "Python.h":
     PyObject* in_cell "PyCell_GET" (object)  # Borrowed, which Cython's own declaration overlooks.
 

@@ -5,7 +5,6 @@
 from __future__ import annotations
 
 import operator
-import sys
 import weakref
 from collections.abc import Hashable
 from types import FunctionType, ModuleType
@@ -26,15 +25,14 @@ if cython.compiled:
     from cython.cimports.cpython.object import PyObject, PyObject_GenericGetDict
     from cython.cimports.cpython.sequence import PySequence_Fast_ITEMS
     from cython.cimports.libc.string import memcmp
-
-    _DictHead = cython.struct(base=PyObject, used=cython.Py_ssize_t, version=cython.longlong)
+else:  # The compiled build gets these from snapshots.pxd.
+    from autograd_core.support.versions import version_of, watch
 
 WHOLE = None
 """In place of a key: the change is not to one item or attribute."""
 
 _UNBOUND = cython.declare(object, UNBOUND)  # A C variable, which needs no look-up.
 _ARRAY = cython.declare(object, np.ndarray)
-_VERSIONED = cython.declare(cython.bint, sys.version_info < (3, 13))  # PEP 509, ended by PEP 699.
 _SCALARS = (int, float, complex, str, bytes, np.number)
 
 
@@ -98,9 +96,9 @@ class Variables(Snapshot):
         self.version = 0
 
     def intact(self) -> cython.bint:
-        version = _version(self.namespace)
-        if version and version == self.version:
+        if self.version and self.version == version_of(self.namespace):
             return True
+        version = watch(self.namespace)
         if not self.is_as_before():
             return False
         self.version = version
@@ -335,15 +333,6 @@ def of_container(name: str, container: Any) -> Snapshot:
 
 
 @cython.cfunc
-@cython.exceptval(check=False)
-def _version(mapping: dict[Any, Any]) -> cython.longlong:
-    """A number that is new after each write to the dict. It is 0 where Python keeps none."""
-    if cython.compiled and _VERSIONED:
-        return cython.cast(cython.pointer(_DictHead), cython.cast(cython.p_void, mapping)).version
-    return 0
-
-
-@cython.cfunc
 def _layout(array: Any) -> object:
     return array.shape, array.strides, array.dtype
 
@@ -376,9 +365,9 @@ def _alike(these: list[Any], those: list[Any]) -> cython.bint:
         size = len(these) * cython.sizeof(cython.p_void)
         if not size or not memcmp(PySequence_Fast_ITEMS(these), PySequence_Fast_ITEMS(those), size):
             return True
-    elif all(map(operator.is_, these, those)):
+    elif all(map(operator.is_, these, those, strict=True)):
         return True
-    return all(map(_same, these, those))
+    return all(map(_same, these, those, strict=True))
 
 
 @cython.cfunc
@@ -418,6 +407,6 @@ def _same(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
     if type(a) is tuple:
-        return len(a) == len(b) and all(map(_same, a, b))
+        return len(a) == len(b) and all(map(_same, a, b, strict=True))
     # By `repr`, as 0.0 equals -0.0.
     return issubclass(type(a), _SCALARS) and bool(a == b) and (bool(a) or repr(a) == repr(b))

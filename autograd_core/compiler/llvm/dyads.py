@@ -94,7 +94,7 @@ def _average(lanes: Lanes, matrix: str, side: int) -> None:
         i, j = (f.min(loop.index, side - width) for loop in (down, across))
         corners = [f.at(matrix, f.add(f.mul(a, side), b)) for a, b in ((i, j), (j, i))]
         lower, upper = ([lanes.load(x, k * side) for k in range(width)] for x in corners)
-        sums = map(partial(lanes.apply, ops.add), lower, transposed(upper))
+        sums = map(partial(lanes.apply, ops.add), lower, transposed(upper), strict=True)
         means = [lanes.apply(ops.multiply, total, lanes.constant(0.5)) for total in sums]
         for corner, tile in zip(corners, (means, transposed(means)), strict=True):
             for k, line in enumerate(tile):

@@ -25,7 +25,7 @@ class Module:
         self.declarations: dict[str, str] = {}
         self.arrays: list[NDArray[Any]] = []
 
-    def function(self, name: str, parameters: str, returns: str = "void") -> "Function":
+    def function(self, name: str, parameters: str, returns: str = "void") -> Function:
         """Start a function. `parameters` is in LLVM's syntax."""
         self.functions[name] = Function(self, name, parameters, returns)
         return self.functions[name]
@@ -52,7 +52,7 @@ def place(layout: type[ctypes.Structure], name: str) -> int:
 class Loop:
     """A loop that is being written."""
 
-    def __init__(self, function: "Function", entry: str) -> None:
+    def __init__(self, function: Function, entry: str) -> None:
         self._function, self._entry = function, entry
         self.carried: dict[str, list[str]] = {}
         self.index = ""

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from autograd_core.support import collector
 
-_OLDEST = (0, 45)
+_OLDEST = (0, 50)
 
 _lock = threading.RLock()  # A fork waits for it, so that no child finds half a job.
 
@@ -105,8 +105,8 @@ class Code:
     A finalizer would be sooner, but Python discards a Ctrl-C that arrives during one.
     """
 
-    _engines: ClassVar["dict[weakref.ref[Code], Any]"] = {}
-    _gone: ClassVar["list[weakref.ref[Code]]"] = []
+    _engines: ClassVar[dict[weakref.ref[Code], Any]] = {}
+    _gone: ClassVar[list[weakref.ref[Code]]] = []
 
     def __init__(self, assembly: str, target: Target, optimise: bool = True) -> None:
         llvm = _llvm()

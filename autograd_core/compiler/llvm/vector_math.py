@@ -45,7 +45,7 @@ class VectorLanes(Lanes):
         return self.called(op.libm or op.name, lambda lanes, xs: lanes._expand(op, xs), operands)
 
     def called(
-        self, name: str, write: Callable[["VectorLanes", list[str]], str], operands: Sequence[str]
+        self, name: str, write: Callable[[VectorLanes, list[str]], str], operands: Sequence[str]
     ) -> str:
         """Call a function that `write` writes once for the module."""
         name, module = f"{name}_{self.width}", self.f.module

@@ -61,7 +61,7 @@ class Reversal:
     trainable: int = 0  # Matrices that start before this get gradients, as `outers`.
     outers: list[Outer] = field(default_factory=list)
     exact: bool = True  # False once a zero has stood in for a cut edge.
-    names: "count[int]" = field(default_factory=count)
+    names: count[int] = field(default_factory=count)
 
     def is_cheap_forward(self, loop: Loop, directions: int) -> bool:
         """Whether forward mode is the better way through a loop."""

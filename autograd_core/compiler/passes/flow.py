@@ -25,7 +25,7 @@ from autograd_core.op import Op
 class Marks:
     """The nodes of some graphs, and the arrays, that a search has reached."""
 
-    def __init__(self, flow: "Flow", reached: list[bool]) -> None:
+    def __init__(self, flow: Flow, reached: list[bool]) -> None:
         self._starts, self._reached = flow.starts, reached
         self.arrays = {name for name, vertex in flow.arrays.items() if reached[vertex]}
 

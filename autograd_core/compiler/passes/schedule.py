@@ -168,7 +168,7 @@ class Schedule:
         end, outside = len(kinds), repeat((-1, 0, -1))
         places: dict[int, tuple[int, int, int]] = {}  # The node it follows, how far behind, itself.
         for node in nodes:
-            leader, behind, last = max(map(places.get, operands[node], outside))
+            leader, behind, last = max(map(places.get, operands[node], outside, strict=False))
             if uses[last] == 1 and type(kinds[node]) is not Kind:
                 places[node] = leader, behind + 1, node
             else:  # Nothing waits for a scatter, and it would keep other steps out of the lanes.

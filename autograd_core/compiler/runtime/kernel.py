@@ -7,7 +7,7 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,6 @@ from autograd_core.support.native import address_of
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]
-T = TypeVar("T")
 
 DOUBTFUL = -2.0
 """In place of the guards that a row passed: its native result may not be the eager one."""
@@ -61,7 +60,7 @@ class Given(NamedTuple):
 class Workspace:
     """The memory for one thread's calls of a kernel. `frame` is set for the one row in `row`."""
 
-    def __init__(self, kernel: "Kernel") -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self.slots = aligned(kernel.layout.words)
         self.weights = aligned(len(kernel.model.buffer))
         self.weights[:] = kernel.model.buffer
@@ -203,8 +202,8 @@ class Kernels:
     """The kernels of one recording, made on first use. Recordings that are alike share them."""
 
     # A `WeakValueDictionary` would run Python when one is dropped, and so could swallow a Ctrl-C.
-    _live: ClassVar["dict[Hashable, weakref.ref[Kernels]]"] = {}
-    _kept: ClassVar["dict[Kernels, None]"] = {}
+    _live: ClassVar[dict[Hashable, weakref.ref[Kernels]]] = {}
+    _kept: ClassVar[dict[Kernels, None]] = {}
 
     def __init__(self, recording: Recording, weights: int) -> None:
         target = jit.host()
@@ -214,7 +213,7 @@ class Kernels:
         self.made: dict[Hashable, Kernel] = {}
 
     @classmethod
-    def of(cls, recording: Recording, weights: int, keep: bool) -> "Kernels":
+    def of(cls, recording: Recording, weights: int, keep: bool) -> Kernels:
         """The kernels for a recording. With `keep`, the latest few outlive their programs."""
         key = recording.key, weights, jit.host()
         with jit.compiling():
@@ -243,7 +242,7 @@ class Kernels:
         return kernel
 
 
-def keep_latest(cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
+def keep_latest[T](cache: dict[Any, T], key: Hashable, value: T, size: int = _KEPT) -> None:
     """Add to a cache, which drops its oldest entry once it is full."""
     cache.pop(key, None)
     cache[key] = value

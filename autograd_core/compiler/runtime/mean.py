@@ -63,7 +63,7 @@ class Shares:
                 staying = order[: unbroken(passed[order], path.guards)]
             if len(staying) and not self._add_up(path, staying, given, passed):
                 passed[staying] = DOUBTFUL  # The two kernels round a guard differently.
-        return passed[order]
+        return np.asarray(passed[order])
 
     def _add_up(self, path: Path, order: Indices, given: Given, passed: Floats) -> bool:
         """Take in the rows' share, unless one of them fails a guard."""

@@ -34,7 +34,7 @@ class InTurn:
     """Runs rows in their order. Iterating gives those that must run eagerly before it goes on."""
 
     def __init__(
-        self, paths: "Paths", rows: Floats, order: Indices, args: tuple[Any, ...], run: Run
+        self, paths: Paths, rows: Floats, order: Indices, args: tuple[Any, ...], run: Run
     ) -> None:
         self._paths, self._rows, self._order, self._args, self._run = paths, rows, order, args, run
         self._positions = np.empty(len(rows))
@@ -74,7 +74,7 @@ class InTurn:
         """Take one row to its own path. Returns it, if it must run eagerly."""
         tried: list[tuple[Path, Given]] = []
 
-        def run(path: "Path", order: Indices, given: Given) -> Floats:
+        def run(path: Path, order: Indices, given: Given) -> Floats:
             tried.append((path, given))
             return self._run(path, order, given)
 
@@ -85,7 +85,7 @@ class InTurn:
             stream().position += int(self._drawn(path, row, given)[0])
         return left
 
-    def _drawn(self, path: "Path", order: Indices, given: Given) -> Floats:
+    def _drawn(self, path: Path, order: Indices, given: Given) -> Floats:
         """How many numbers each row draws, if it stays on the path. Otherwise any count at all."""
         if path.recording.draws is not None:
             return np.full(len(order), float(path.recording.draws))

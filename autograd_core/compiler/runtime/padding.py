@@ -20,7 +20,7 @@ class Padding(NamedTuple):
     step: tuple[int, ...]  # The shape of one.
 
     @classmethod
-    def table(cls, sequences: Any, name: str, longest: int = 0) -> tuple[Floats, "Padding"]:
+    def table(cls, sequences: Any, name: str, longest: int = 0) -> tuple[Floats, Padding]:
         """The sequences as rows, with room for at least `longest` steps."""
         arrays = [as_floats(x, f"row {i} of {name}") for i, x in enumerate(sequences)]
         for i, array in enumerate(arrays):

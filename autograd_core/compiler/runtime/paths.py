@@ -52,7 +52,7 @@ class Path(Known):
     `captured` holds the Values that it read, then any other `weights`, which need a place too.
     """
 
-    forks: "dict[int, Path]"
+    forks: dict[int, Path]
 
     def __init__(
         self, recording: Recording, depth: int, keep: bool, weights: list[Value] | None = None
@@ -301,7 +301,7 @@ class Paths(Start):
         require_same_form(path.recording.structure, recording.structure)
         return len(recording.extras) == len(path.recording.extras)
 
-    def succeed(self, earlier: "Paths") -> None:
+    def succeed(self, earlier: Paths) -> None:
         """Take the place of paths that are out of date. If that keeps happening, say so."""
         self._warned, self._stalled = earlier._warned, earlier._stalled
         if self.root is not None and not self.root.kernels.made:

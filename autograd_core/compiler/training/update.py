@@ -117,7 +117,7 @@ class _Each(Symbol):
     def __init__(self, term: Term) -> None:
         self.term = term
 
-    def _apply(self, op: Op, operands: Sequence[Any]) -> "_Each":
+    def _apply(self, op: Op, operands: Sequence[Any]) -> _Each:
         terms, kinds = _terms(operands), self.term.graph.kinds
         if op is ops.add and all(type(x) is Term and kinds[x.node] in _TESTS for x in terms):
             raise ReplayError(

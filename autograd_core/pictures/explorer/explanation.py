@@ -1,7 +1,5 @@
 """`explain`, and the `Explanation` that shows itself in notebooks, terminals and files."""
 
-from __future__ import annotations
-
 import html
 import os
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Sort the operations into layers, to see where along the graph gradients vanish or explode."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from typing import NamedTuple
 

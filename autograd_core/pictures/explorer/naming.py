@@ -1,7 +1,5 @@
 """Give values and scopes names that say what they are, and tell them apart."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Put a walk, its overview and the script into one file that needs nothing else."""
 
-from __future__ import annotations
-
 import base64
 import html
 import json

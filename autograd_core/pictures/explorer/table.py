@@ -1,7 +1,5 @@
 """The steps as plain text, for terminals."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -26,7 +24,7 @@ def table(walk: Walk, spelling: Callable[[str], str], most: int | None = None) -
     spell = cache(spelling)
     cells = [[spell(x) for i, x in enumerate(row) if i != 2 or walk.scopes] for row in rows]
     widths = [min(_WIDEST, max(map(len, column))) for column in zip(*cells, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells]
     if most is not None and len(walk.steps) > most:
         lines.append(f"... {len(walk.steps) - most:,} more steps, which print() shows")
     return "\n".join(lines)

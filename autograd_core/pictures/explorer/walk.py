@@ -1,7 +1,5 @@
 """A graph with its steps in order: all that the page and the table are made from."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from autograd_core.pictures import folding

@@ -4,8 +4,6 @@ To four digits, 1.000001 − 1.000003 would read "1 − 1 = −2e−6". So each 
 rounded numbers, and gets more digits until it comes out as shown.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple

@@ -62,7 +62,7 @@ def test_pytorch_draws_are_refused_and_put_back():
         ac.compile(lambda x: x * (torch.rand(1).item() < 2), 0.0)
     with pytest.raises(ac.ReplayError, match="`own`"):
         ac.compile(lambda x: x * (torch.rand(1, generator=own).item() < 2), 0.0)
-    assert all(map(torch.equal, states, (torch.get_rng_state(), own.get_state())))
+    assert all(map(torch.equal, states, (torch.get_rng_state(), own.get_state()), strict=True))
 
 
 def test_reading_a_file_is_refused(tmp_path):

@@ -428,3 +428,33 @@ def test_attributes_kept_in_a_subclass_of_dict():
     assert program.grad(1.0) == 2
     settings.rate = 3.0
     assert program.grad(1.0) == 3
+
+
+class Knob:
+    def __init__(self):
+        self.gain = 0.0
+
+
+def turn(knob, gain):
+    knob.gain = gain
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        turn,
+        lambda knob, gain: vars(knob).update(gain=gain),
+        lambda knob, gain: (delattr(knob, "gain"), turn(knob, gain)),
+        lambda knob, gain: (vars(knob).clear(), setattr(type(knob), "gain", gain)),
+    ],
+)
+def test_a_write_is_seen_though_python_has_specialised_it(write):
+    kind = type("Own", (Knob,), {})
+    knob = kind()
+    for _ in range(100):
+        turn(kind(), 1.0)
+    for gain in map(float, range(1, 100)):
+        watch = Watch(lambda: knob.gain)
+        assert not (watch.rebound() or watch.rebound())
+        write(knob, gain)
+        assert watch.rebound()

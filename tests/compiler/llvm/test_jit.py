@@ -12,7 +12,7 @@ from autograd_core.compiler.llvm import jit
 
 OBSTACLES = {
     "not installed": "sys.modules['llvmlite'] = None",
-    "0.45 or later": "import llvmlite; llvmlite.__version__ = '0.44.0'",
+    "0.50 or later": "import llvmlite; llvmlite.__version__ = '0.44.0'",
     "libllvmlite": """
 import ctypes
 def refuse(name, *args, **options):

@@ -69,7 +69,7 @@ def test_a_classifier_against_differences_of_its_gradient():
     def gradient(point):
         ac.set_data(weights, point)
         model.zero_grad()
-        ac.mean(map(nn.cross_entropy, map(model, inputs), labels)).backward()
+        ac.mean(map(nn.cross_entropy, map(model, inputs), labels, strict=True)).backward()
         return ac.get_grad(weights)
 
     differences = [gradient(start + h) - gradient(start - h) for h in 1e-5 * np.eye(len(start))]

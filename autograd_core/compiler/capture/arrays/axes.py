@@ -170,7 +170,7 @@ def stack(work: Fields, arrays: Any, axis: int = 0) -> Field:
     for field in fields:
         if len(field.shape) != len(shape) or {f.kind for f in fields}.isdisjoint("O"):
             work.give_up()
-        shape = list(map(work.same, shape, field.shape))
+        shape = list(map(work.same, shape, field.shape, strict=True))
     axis = normalize_axis_index(axis, len(shape) + 1)
 
     def element(read: Reader, index: Index) -> Value:

@@ -229,7 +229,7 @@ class Wholes:
 def _computes(f: Any) -> bool:
     """Whether a function makes a new node for each result, so that `no_grad` cuts them all."""
     f = _UFUNCS.get(f, f)
-    elementwise = isinstance(f, (np.ufunc, Op)) and f is not np.conjugate
+    elementwise = isinstance(f, (np.ufunc, Op)) and f.__name__ not in ("conjugate", "real")
     return elementwise or f in matrices.RULES or f in (np.sum, np.mean, np.dot, functions.sum)
 
 

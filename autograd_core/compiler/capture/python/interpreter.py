@@ -8,6 +8,7 @@ import ast
 import builtins
 import inspect
 import operator
+import types
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -41,6 +42,7 @@ _OPERATORS: dict[type, Any] = {
 }
 # fmt: on
 _LONG_CODE = 20 * SHORTEST_TANGLE  # In bytes.
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # From Python 3.15.
 
 
 @dataclass
@@ -322,9 +324,18 @@ class Interpreter:
         cell = frame.cells.get(node.id)
         if cell is None:
             item = frame.function.__globals__.get(node.id, UNBOUND)
+            if type(item) is _LAZY_IMPORT:
+                return self._imported(node.id, frame)
             return getattr(builtins, node.id) if item is UNBOUND else item
         item = cell.cell_contents  # A ValueError if it is unbound, and eager mode then says more.
         return settled(item) if type(item) in (Maybe, Conflict) else item
+
+    def _imported(self, name: str, frame: Frame) -> Any:
+        """What a `lazy import` stands for. Only code that is reached may set that off."""
+        active = self.recorder.body.active
+        if active is not None and not numbers.sample(active):
+            self.recorder.leave_region(f"it would import `{name}`")
+        return eval(name, frame.function.__globals__)
 
     def _do_NamedExpr(self, node: ast.NamedExpr, frame: Frame) -> Any:
         item = self._value(node.value, frame)
@@ -487,6 +498,8 @@ class Interpreter:
         elif index + 1 < len(node.generators):
             items = self._iterable(node.generators[index + 1].iter, frame)
             self._clause(node, index + 1, items, frame, *sink)
+        elif isinstance(node.elt, ast.Starred):
+            self.iteration.each(node.elt, self._iterable(node.elt.value, frame), *sink)
         else:
             sink[0](self._value(node.elt, frame))
 
@@ -500,12 +513,11 @@ class Interpreter:
         f, adapters = self._value(node.func, frame), self.iteration.adapters
         if not isinstance(f, type) or _is_starred(node):
             return self._call(f, node, frame)
-        if f is map and len(node.args) > 1 and not node.keywords:
+        if f is map and len(node.args) > 1:
             function = self._value(node.args[0], frame)
             sources = [self._iterable(x, frame) for x in node.args[1:]]
-            return self.iteration.mapped(
-                node, partial(self.calls.call, function, kwargs={}, site=node), sources
-            )
+            change = partial(self.calls.call, function, kwargs={}, site=node)
+            return self.iteration.mapped(node, change, sources, **self._keywords(node, frame))
         if f not in adapters:
             return self._call(f, node, frame)
         args = [self._iterable(x, frame) for x in node.args]

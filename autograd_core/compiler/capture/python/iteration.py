@@ -275,9 +275,15 @@ class Iteration:
             return Items(lambda: pairwise(part.iterate()))
         return self._zip(site, part, self.sliced(part, slice(1, None), site))
 
-    def mapped(self, site: Hashable, change: Callable[[Any], Any], sources: Sequence[Any]) -> Items:
+    def mapped(
+        self,
+        site: Hashable,
+        change: Callable[[Any], Any],
+        sources: Sequence[Any],
+        strict: bool = False,
+    ) -> Items:
         """`map`, with a function of the tuple of items."""
-        part = self._zip(site, *sources)
+        part = self._zip(site, *sources, strict=strict)
         at = part.at
         following = at and (lambda trip: change(at(trip)))
         return Items(lambda: map(change, part.iterate()), part.length, following, part.holders)

@@ -135,7 +135,7 @@ class Natives:
             before = forms.parts(thing)
             if not _ATOMS.issuperset(map(type, before)):
                 after = [self.real(part, change) for part in before]
-                if not all(map(operator.is_, before, after)):
+                if not all(map(operator.is_, before, after, strict=True)):
                     return forms.like(thing, after, heap)
         elif isinstance(thing, Iterator) and not (heap.owns(thing) and heap.is_local(thing)):
             self.expose([thing], "it advances an iterator")

@@ -1,5 +1,6 @@
 """Operators, attributes and subscripts: on symbolic things, and on the user's own objects."""
 
+import builtins
 import math
 import operator
 from collections.abc import Callable, Hashable
@@ -38,6 +39,7 @@ INERT: Any = (
 )
 """The types whose operators are pure."""
 
+_DICTS = dict, getattr(builtins, "frozendict", dict)  # That one is from Python 3.15.
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
 _READING = {"mean", "sum", "std", "var", "min", "max", "reshape", "ravel", "flatten", "astype"}
 _READING |= {"tolist", "to_numpy", "copy", "transpose", "cumsum", "item", "dot", "index", "count"}
@@ -230,7 +232,7 @@ class Objects:
                 return self.item(site, self.item(site, container, key[0]), key[1:])
             cut = container.cut(key) if type(key) is slice else None
             return self.item(site, container.spelt_out(), key) if cut is None else cut
-        if kind is dict and not isinstance(key, Symbolic):
+        if kind in _DICTS and not isinstance(key, Symbolic):
             return container[key]
         if method := self.method(container, "__getitem__"):
             return self._call(method, [container, key], {})

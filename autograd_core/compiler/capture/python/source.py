@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import copy
 import linecache
 import warnings
 from collections.abc import Iterable, Iterator
@@ -43,7 +44,7 @@ def _compiled(text: str, flags: int, whole: bool) -> tuple[ast.Module, dict[Code
             tree = ast.parse(text)
             units = [tree] if whole else [ast.Module([part], []) for part in tree.body]
             found = [compile(unit, "", "exec", flags, dont_inherit=True) for unit in units]
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return ast.Module([], []), {}
     for code in found:
         found += _inner(code)
@@ -142,6 +143,8 @@ def as_code(node: ast.AST, cells: frozenset[str], file: str) -> CodeType:
     elif isinstance(node, ast.expr) and not isinstance(node, ast.Lambda):
         declared = [ast.Nonlocal(sorted(cells))] * bool(cells)
         node = _function([], [*declared, ast.Return(node)], node)
+    elif isinstance(node, ast.FunctionDef):  # Those would put a scope of their own around it.
+        node = copy.replace(node, type_params=[])
     statement = ast.Expr(node) if isinstance(node, ast.Lambda) else node
     module = ast.Module([_function(sorted(cells), [statement], node)], [])
     code = compile(ast.fix_missing_locations(module), file, "exec", _FUTURE, dont_inherit=True)

@@ -27,7 +27,7 @@ class Field:
     """An array that never changes. `formula(read, index)` gives an element, and reads others."""
 
     shape: Index
-    formula: Callable[["Reader", Index], Value]
+    formula: Callable[[Reader, Index], Value]
     kind: str = "O"  # NumPy's letter for its type.
     real: bool = False  # Whether each element is a `Value` already.
     stored: Any = None  # Where native code has its elements, if it has.
@@ -90,7 +90,7 @@ class Lazy(Symbolic):
             return self.call(np.transpose if name == "T" else getattr(np, name), self)
         self.escape(f"the function uses its `{name}`")
 
-    def overwrite(self, result: Any, heap: Heap) -> "Lazy":
+    def overwrite(self, result: Any, heap: Heap) -> Lazy:
         """Finish `+=` or its like, so that every name for this array sees the result."""
         if not heap.is_local(self):
             origins = to_give_up(self) or recording().regions[-1]

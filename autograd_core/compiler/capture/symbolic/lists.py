@@ -122,7 +122,7 @@ class Run(Symbolic):
         recording().require(value_of(written), self.origins)
         return self.log.read(index)
 
-    def adding(self, item: Any) -> "Run":
+    def adding(self, item: Any) -> Run:
         """The run with one more item."""
         self.log.write(self.filled, item)
         return replace(self, filled=self.filled + 1)

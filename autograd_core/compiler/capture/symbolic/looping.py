@@ -39,7 +39,7 @@ class _Variable:
 class LoopCapture:
     """Finds the variables that a loop carries, by recording its body until no more turn up."""
 
-    def __init__(self, control: "Control", site: Hashable, trips: Any, going: CellType) -> None:
+    def __init__(self, control: Control, site: Hashable, trips: Any, going: CellType) -> None:
         self.control, self.recorder, self.heap = control, control.recorder, control.heap
         self.origins, self.trips, self.going = frozenset([site]), trips, going
         self.variables: dict[int, _Variable] = {}
@@ -205,7 +205,7 @@ class LoopCapture:
                 return thing
             before = forms.parts(thing)
             after = list(map(replaced, before))
-            if all(map(operator.is_, before, after)):
+            if all(map(operator.is_, before, after, strict=True)):
                 return thing
             return forms.freeze(forms.like(thing, after, self.heap), self.heap, self.origins)
 

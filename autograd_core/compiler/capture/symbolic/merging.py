@@ -95,7 +95,7 @@ class Join:
             return [replace(runs[0], filled=filled), *a[1:]]
         if runs or len(a) != len(b):
             raise Growth(holder, runs[0].start if runs and runs[0].former else None)
-        joined = list(map(self.things, a, b))
+        joined = list(map(self.things, a, b, strict=True))
         numeric = isinstance(holder, np.ndarray) and holder.dtype != object
         if numeric and any(isinstance(item, Symbolic) for item in joined):
             raise Mismatch
@@ -127,7 +127,7 @@ class Join:
         heap, form = self.heap, forms.form_of(a, self.heap)
         if form is None or form != forms.form_of(b, heap):
             raise Mismatch
-        items = list(map(self.things, forms.parts(a), forms.parts(b)))
+        items = list(map(self.things, forms.parts(a), forms.parts(b), strict=True))
         # An array that may hold Values is of the class that the library gives those.
         joined = forms.like(b if type(a) is np.ndarray else a, items, heap)
         if isinstance(joined, np.ndarray):

@@ -106,7 +106,7 @@ class Number(Symbolic):
             return MethodType(TABLE[name], self)
         raise AttributeError(name)
 
-    def conjugate(self) -> "Number":
+    def conjugate(self) -> Number:
         return self
 
     def __invert__(self) -> Any:

@@ -41,11 +41,11 @@ class Ragged(Symbolic):
     def origins(self) -> Any:  # type: ignore[override]
         return self.length.origins
 
-    def like(self, padded: Any) -> "Ragged":
+    def like(self, padded: Any) -> Ragged:
         """A sequence of this length, with the items of another list or array."""
         return Ragged(padded, self.length, type(padded))
 
-    def cut(self, ends: slice) -> "Ragged | None":
+    def cut(self, ends: slice) -> Ragged | None:
         """A slice that only drops so many items from the ends, or keeps only the first few."""
         start, stop, length = ends.start or 0, ends.stop, self.length
         plain = type(start) is int and type(stop) in (int, type(None)) and ends.step is None

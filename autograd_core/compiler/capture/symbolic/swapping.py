@@ -47,7 +47,7 @@ class Swap:
                 heap.write(line, [Conflict(origins)] * len(forms.parts(line)))
 
     @classmethod
-    def among(cls, changes: Iterable[Change], heap: Heap, origins: Origins) -> "Swap | None":
+    def among(cls, changes: Iterable[Change], heap: Heap, origins: Origins) -> Swap | None:
         """The swap that a trip has made, if any. Its changes must have been undone."""
         slots, moved = [], []
         for holder, after in changes:
