@@ -42,8 +42,8 @@ def measure(case: Case, options: argparse.Namespace, leads: dict[str, float]) ->
         figures = fresh(compare, case, options.ours)
     if options.ours:
         case = replace(case, targets={})
-    if case.targets:
-        leads[case.code] = min(figures[peer].best for peer in case.targets) / figures[OURS].best
+    if peers := case.targets.keys() & figures.keys():
+        leads[case.code] = min(figures[peer].best for peer in peers) / figures[OURS].best
     return report.comparison(case, figures)
 
 
@@ -85,10 +85,10 @@ def main() -> int:
             rows.append(report.mean(ratios, programs.MEAN_TARGET))
         for row in rows:
             table.add(row)
-            if row[-1].endswith((report.MISSED, report.FAILED)):
+            if row[-1].endswith((report.MISSED, report.FAILED, report.NOT_RUN)):
                 short.append(row[0] or case.code)
     if short:
-        print(f"\nFailed or short of a target: {', '.join(dict.fromkeys(short))}")
+        print(f"\nFailed, short of a target, or lacking a peer: {', '.join(dict.fromkeys(short))}")
     return 1 if short else 0
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib.util import find_spec
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,10 +42,13 @@ def formula(f: Function, x: list[float], torch: bool = False, compiled: bool = T
     if compiled != ac.COMPILED:
         raise RuntimeError(f"this case needs the {'' if compiled else 'un'}compiled build")
     yield Side(OURS, partial(value_and_grad, Value, f, x))
-    from benchmarks.peers import with_micrograd, with_xad
+    from benchmarks.peers import with_micrograd
 
     yield Side(MICROGRAD, partial(value_and_grad, with_micrograd.Value, f, x))
-    yield Side(XAD, partial(with_xad.value_and_grad, f, x))
+    if find_spec("xad"):
+        from benchmarks.peers import with_xad
+
+        yield Side(XAD, partial(with_xad.value_and_grad, f, x))
     if torch:
         from benchmarks.peers import with_torch
 
@@ -89,9 +93,10 @@ def gpt_step() -> Sides:
         return loss, [w - 0.1 * slope for w, slope in zip(gpt.WEIGHTS, slopes, strict=True)]
 
     yield Side(OURS, partial(step, partial(value_and_grad, Value), OPS))
-    from benchmarks.peers import with_xad
+    if find_spec("xad"):
+        from benchmarks.peers import with_xad
 
-    yield Side(XAD, partial(step, with_xad.value_and_grad, with_xad.OPS))
+        yield Side(XAD, partial(step, with_xad.value_and_grad, with_xad.OPS))
 
 
 def chain(scalar: Function, ops: int) -> Any:

@@ -3,7 +3,7 @@
 import os
 import platform
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -26,7 +26,7 @@ COMPARISON = {
 GROWTH = {"Code": -4, "Case": -58, "Time": 9, "Scaled": 9, "Grew": 6}
 GROWTH |= {"Memory": 9, "Scaled memory": 13, "Memory grew": 11}
 
-MISSED, FAILED = "MISSED", "FAILED"
+MISSED, FAILED, NOT_RUN = "MISSED", "FAILED", "NOT RUN"
 _PACKAGES = ["numpy", "llvmlite", "jax", "torch", "casadi", "xad", "micrograd", "scikit-learn"]
 _PACKAGES += ["enzyme-ad", "drjit", "warp-lang", "numba"]
 _PREFIXES = {
@@ -62,11 +62,13 @@ def comparison(case: Case, figures: dict[str, Figure]) -> list[Row]:
     rows = []
     if case.limit is not None:
         rows.append(["", "", "", "", _verdict(amount(case.limit, case.unit), ours <= case.limit)])
-    for peer in sorted((figures.keys() | case.targets.keys()) - {OURS}, key=figures.__getitem__):
+    for peer in sorted(figures.keys() - {OURS}, key=figures.__getitem__):
         (theirs, median), target = figures[peer], case.targets.get(peer)
         ratio = theirs / ours
         verdict = "" if target is None else _verdict(times(target), ratio >= target)
         rows.append([peer, amount(theirs, case.unit), times(ratio), times(median / usual), verdict])
+    for peer in sorted(case.targets.keys() - figures.keys()):
+        rows.append([peer, "", "", "", f"{times(case.targets[peer])} {NOT_RUN}"])
     return [(["", "", ""] if i else lead) + row for i, row in enumerate(rows or [[]])]
 
 
@@ -104,11 +106,12 @@ def machine() -> str:
     info = Path("/proc/cpuinfo").read_text()
     processor = info.partition("model name")[2].partition("\n")[0].strip("\t :")
     vectors = next((flag for flag in ("avx512f", "avx2", "asimd") if flag in info), "no vectors")
+    versions = {each.name.replace("_", "-").lower(): each.version for each in distributions()}
     return (
         f"{processor or platform.machine()} ({len(os.sched_getaffinity(0))} cores, {vectors}), "
         f"{platform.system()}, Python {platform.python_version()}, "
         f"autograd-core {'compiled' if ac.COMPILED else 'uncompiled'}, "
-        + ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+        + ", ".join(f"{name} {versions.get(name, 'not installed')}" for name in _PACKAGES)
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def gradient(make: Make, ours: Ours, peers: list[str]) -> Sides:
     problem = make()
     yield side(OURS, problem, ours(problem))
     for name in peers:
+        if name == ENZYME and not find_spec("enzyme_ad"):
+            continue
         for way in import_module(f"benchmarks.programs.with_{MODULES[name]}").ways(problem):
             yield side(name, problem, way)
 
