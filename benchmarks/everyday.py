@@ -158,7 +158,9 @@ def import_time(module: str) -> Reading:
         f"import sys, time; start = time.perf_counter(); import {module}; "
         "print(time.perf_counter() - start, *sys.modules)"
     )
-    seconds, *loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    for _ in range(2):  # Whatever starts next after another library is up to a third slower.
+        printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    seconds, *loaded = printed.split()
     if module == ac.__name__ and (heavy := HEAVY.intersection(loaded)):
         raise RuntimeError(f"importing {module} loaded {', '.join(heavy)}")
     return Reading(float(seconds))
@@ -166,7 +168,6 @@ def import_time(module: str) -> Reading:
 
 def imports() -> Sides:
     """NumPy, which we import, is the floor."""
-    # Whatever starts next after JAX is a third slower, so that is the one nothing is judged by.
     modules = {OURS: ac.__name__, "NumPy": "numpy", "JAX": "jax", MICROGRAD: "micrograd.nn"}
     for name, module in modules.items():
         yield Side(name, partial(import_time, module))

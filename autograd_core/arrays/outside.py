@@ -1,5 +1,7 @@
 """Say what to write instead, when code of SciPy's that needs floats has failed on `Value`s."""
 
+__lazy_modules__ = ["traceback"]  # A third of what our import would add to NumPy's.
+
 import sys
 from collections.abc import Callable
 from itertools import islice
