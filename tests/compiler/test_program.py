@@ -128,9 +128,10 @@ def test_shapes(f, x0, y, x):
 def test_one_row_takes_few_python_calls(query, x):
     method = getattr(ac.compile(ac.sum, X0, cache=True), query)
     method(x), method(x)
-    with cProfile.Profile(builtins=False) as profile:
+    with cProfile.Profile() as profile:  # `builtins=False` would still count the methods in C.
         method(x)
-    assert sum(entry.callcount for entry in profile.getstats()) < 15
+    in_python = [entry for entry in profile.getstats() if not isinstance(entry.code, str)]
+    assert sum(entry.callcount for entry in in_python) < 15
 
 
 def test_results_are_not_overwritten_by_later_calls():
