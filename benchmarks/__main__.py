@@ -1,6 +1,7 @@
 """Time autograd-core beside its peers, in float64, with the answers checked equal.
 
-A ratio is the peer's figure over ours. The exit status is 1 if a case fails or misses a target.
+A ratio is the peer's figure over ours. The exit status is 1 if a case fails, misses a target, or
+lacks the peer that a target names.
 """
 
 import argparse
